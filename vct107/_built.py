@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from vct107._cell import Cell
-from vct107._console import shell_word
+from vct107._console import count, shell_word
 from vct107._encoder_spec import EncoderSpec
 from vct107._errors import InputError
 from vct107._packs import Embeddings, Pictures
@@ -34,6 +34,19 @@ class Built:
             raise InputError(f"{root} has no release yet. Run `vct107 build {shell_word(root)}`.")
         self.release = Release.read(self.workspace.release)
         self.encoder = EncoderSpec(**exported["encoder"])
+        self._without_images: int = exported.get("without_images", 0)
+
+    @property
+    def has_images(self) -> bool:
+        """False if some of the release's rows came as embeddings alone."""
+        return not self._without_images
+
+    def need_images(self, purpose: str) -> None:
+        if not self.has_images:
+            raise InputError(
+                f"{purpose} needs images, and {count(self._without_images, 'row')} of {self.workspace.root} "
+                "came as embeddings alone. Give each row the path or URL of its image, and build again."
+            )
 
     def rows(self, period: str | None, split: str) -> pa.Table:
         return self.release.rows(self.workspace.release, period, split)
@@ -51,6 +64,7 @@ class Built:
 
     def picture_places(self, rows: pa.Table) -> list[tuple[Path, int]]:
         """The pack, and the row in it, of each picture."""
+        self.need_images("This")
         places: dict[int, tuple[Path, int]] = {}
         for cell, positions, sha256s in self.by_cell(rows):
             places.update(zip(positions, map(Pictures(cell).place, sha256s), strict=True))

@@ -26,7 +26,19 @@ class EncoderSpec:
     def key(self) -> str:
         return digest(asdict(self))
 
+    @classmethod
+    def precomputed(cls, file_sha256: str) -> "EncoderSpec":
+        """Return the spec of the vectors in a user's file, of which nothing else is known."""
+        return cls("precomputed", file_sha256[:16], "fp32", "cpu", kernels="none")
+
+    @property
+    def is_precomputed(self) -> bool:
+        """True for `source.embeddings`. No model is then at hand to embed another image alike."""
+        return self.kernels == "none"
+
     def __str__(self) -> str:
+        if self.is_precomputed:
+            return f"precomputed by the dataset's makers (file {self.revision[:7]})"
         return f"{self.model} (revision {self.revision[:7]}) on {self.device} in {self.precision}"
 
 

@@ -11,7 +11,9 @@ class Reason(NamedTuple):
 REASONS = {
     # collect
     "no_date": Reason("The source gives no upload date."),
-    "outside_periods": Reason("Its year is in none of the periods.", "periods"),
+    "bad_date": Reason("Its date cannot be read."),
+    "coarse_date": Reason("Its date is too coarse to tell its period.", "periods"),
+    "outside_periods": Reason("Its date is in none of the periods.", "periods"),
     "unlisted_label": Reason("The recipe lists classes, and its label is not among them.", "classes"),
     "repeated": Reason("An earlier row has the same label and id."),
     "over_quota": Reason("Its class already has the most photos allowed for the year.", "source.per_year"),

@@ -15,6 +15,7 @@ from pydantic import AfterValidator
 from vct107._console import notice
 from vct107._errors import InputError
 from vct107._files import digest
+from vct107._images import read_picture_file
 from vct107._net.settings import NetSettings
 from vct107._settings import Count, Name, PathText, Settings, clean_text
 from vct107._tombstones import Tombstones
@@ -34,10 +35,15 @@ class Photo(NamedTuple):
     license: str | None = None
     page_url: str | None = None
     attribution: str | None = None
-    released_sha256: str | None = None  # With the next two: what a fetched release says of it.
-    released_side: str | None = None
+    released_side: str | None = None  # "train" or "test", where the source's makers have split it.
+    released_sha256: str | None = None  # With the next: what a fetched release says of it.
     label_basis: str | None = None
-    fault: str | None = None  # The reason to reject it, where only the source can see one.
+    date_basis: str | None = None  # Where a folder's photo got its date: "folder", "exif" or "name".
+    other_columns: str | None = None  # A JSON object with the text of the row's other columns.
+    embedding_row: str | None = None  # Its row in the file of `source.embeddings`,
+    embedding_sha256: str | None = None  # and the hash of that row as float32.
+    fault: str | None = None  # The reason to reject it, where only the source can see one,
+    detail: str | None = None  # and what the user needs in order to mend it, such as its line.
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,10 @@ class Request:
     write_off: bool = False
     ask_again: bool = False
     written_off: list[str] = field(default_factory=list)  # The source adds each search that it cut short.
+    notes: list[str] = field(default_factory=list)  # The source adds what `status` and the card must say.
+    # A workspace begun in format 1 keeps its classes and owners: labels that differ in case stay apart,
+    # and an optional column is known only by our own name for it, or through `source.columns`.
+    from_format_1: bool = False
 
     @property
     def store(self) -> Path:
@@ -98,6 +108,14 @@ class Source(Settings):
     def picture_folder(self, root: Path) -> Path:
         """The folder at which each photo's `path` starts."""
         return root
+
+    def read_image(self, root: Path, path: str, max_megabytes: float) -> bytes:
+        """Return the file that a photo's `path` names, or raise `ImageError`. Threads call it at once."""
+        return read_picture_file(self.picture_folder(root) / path, max_megabytes)
+
+    def embeddings_file(self, root: Path) -> Path | None:
+        """Return the `.npy` file of precomputed embeddings, if the recipe names one."""
+        return None
 
 
 class FileSource(Source):

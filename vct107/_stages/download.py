@@ -9,7 +9,7 @@ from functools import partial
 from vct107._cell import Cell, Record
 from vct107._console import Advance
 from vct107._errors import ImageError
-from vct107._images import Decoded, decode_once, read_picture_file
+from vct107._images import Decoded, decode_once
 from vct107._net.client import Client
 from vct107._net.picture import ask_for_picture
 from vct107._net.schedule import Scheduler, Task
@@ -108,11 +108,9 @@ def _save(intakes: Iterable[Intake]) -> None:
 
 def _read(job: Job, photo: Row) -> Decoded | ImageError:
     limits = job.recipe.download
-    folder = job.recipe.source.picture_folder(job.workspace.root)
     try:
-        return decode_once(
-            read_picture_file(folder / photo["path"], limits.max_megabytes), limits.max_megapixels
-        )
+        data = job.recipe.source.read_image(job.workspace.root, photo["path"], limits.max_megabytes)
+        return decode_once(data, limits.max_megapixels)
     except ImageError as error:
         return ImageError(str(error), error.reason)  # Anew, so that no traceback holds on to the pixels.
 
