@@ -100,8 +100,13 @@ class Cell:
         return record
 
     def table(self, stage: str, columns: Sequence[str] | None = None) -> pa.Table:
+        """A column that the table was written without, as in format 1, is all null."""
         with pq.ParquetFile(self._path(stage)) as file:
-            return file.read(columns, use_threads=False).replace_schema_metadata()
+            table = file.read(columns, use_threads=False).replace_schema_metadata()
+        for name in columns or ():
+            if name not in table.column_names:
+                table = table.append_column(name, pa.nulls(table.num_rows, pa.string()))
+        return table
 
     def kept(self, stage: str, **columns: Sequence[str]) -> pa.Table:
         """The `id` of each photo that `stage` kept, in order, joined with the named stages' columns."""

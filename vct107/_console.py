@@ -1,5 +1,6 @@
 """What the terminal shows: notices and progress on standard error, results on standard output."""
 
+import io
 import multiprocessing
 import os
 import shlex
@@ -62,13 +63,23 @@ def notice(message: str) -> None:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, align: str) -> None:
     """Print cells as plain text. `align` has an `l` or an `r` for each column."""
+    # A pipe has no width, and a figure folded over two lines cannot be searched for.
+    Console(width=None if sys.stdout.isatty() else 1000).print(_table(header, rows, align))
+
+
+def format_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, align: str) -> str:
+    """Return a table as plain text that is never folded, for a message."""
+    Console(file=(text := io.StringIO()), width=100_000, color_system=None).print(_table(header, rows, align))
+    return text.getvalue().rstrip()
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]], align: str) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for name, side in zip(header, align, strict=True):
         table.add_column(Text(printable(name)), justify="left" if side == "l" else "right", overflow="fold")
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
-    # A pipe has no width, and a figure folded over two lines cannot be searched for.
-    Console(width=None if sys.stdout.isatty() else 1000).print(table)
+    return table
 
 
 @contextmanager

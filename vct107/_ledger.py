@@ -29,8 +29,12 @@ class Sides:
         self._rows = Scratch(SCHEMA.names, tables)
         self._rows.run("CREATE INDEX ids ON rows (id, side)")
         self._rows.run("CREATE INDEX pictures ON rows (sha256, side)")
-        by_owner = "SELECT owner, min(side) FROM rows WHERE owner != '' GROUP BY owner"
-        self.of_owners: dict[str, str] = {owner: sys.intern(side) for owner, side in self._rows.run(by_owner)}
+
+    def of_owners(self, *, if_both: str) -> dict[str, str]:
+        """Return each owner's side. One who has photos on both counts as `if_both`."""
+        side = "CASE WHEN min(side) = max(side) THEN min(side) ELSE ? END"
+        by_owner = self._rows.run(f"SELECT owner, {side} FROM rows WHERE owner != '' GROUP BY owner", if_both)
+        return {owner: sys.intern(side) for owner, side in by_owner}
 
     def __bool__(self) -> bool:
         return bool(self._rows.value("SELECT exists(SELECT * FROM rows)"))

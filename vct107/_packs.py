@@ -3,6 +3,8 @@
 Packs are Arrow IPC files, which can be memory-mapped: reading one picture costs no more than its own
 bytes, where Parquet would decode a row group. Only `remove` takes from them, so a change of settings
 loses nothing, and a killed build loses only what it had in hand.
+
+A picture that another cell holds already is not stored again: its row names that cell's pack and row.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -20,6 +22,8 @@ from vct107._files import replacing
 
 PHOTOS_PER_PACK = 256
 
+Place = tuple[Path, int]  # A pack, and a row in it.
+
 
 class Arrival(NamedTuple):
     """A picture that was taken in and decoded."""
@@ -36,7 +40,7 @@ class Arrival(NamedTuple):
 
 _PICTURE_SCHEMA = pa.schema(
     {name: pa.int64() if kind is int else pa.string() for name, kind in Arrival.__annotations__.items()}
-    | {"data": pa.large_binary()}
+    | {"data": pa.large_binary(), "other_pack": pa.string(), "other_row": pa.int64()}
 )
 
 
@@ -44,7 +48,7 @@ class Pictures:
     """The files as they came, byte for byte."""
 
     def __init__(self, cell: Cell) -> None:
-        self._folder = cell.folder / "pictures"
+        self._folder, self._cells = cell.folder / "pictures", cell.folder.parent
 
     def stamp(self) -> int | None:
         return _stamp(self._folder)

@@ -56,6 +56,10 @@ def years_of(period: str) -> range:
     return range(months[0] // 12, months[-1] // 12 + 1)
 
 
+def years_in(periods: Iterable[str]) -> list[int]:
+    return sorted({year for period in periods for year in years_of(period)})
+
+
 def months_of_date(iso_date: str) -> range:
     """Return the month of an ISO date, or all twelve where it names only a year."""
     return _months_of_end(iso_date[:7])

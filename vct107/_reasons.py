@@ -60,5 +60,6 @@ REASONS = {
     "class_too_small": Reason("Its class falls short in some year.", "split.min_train_per_year"),
     "owner_in_test": Reason("Its owner has photos in the test set.", "split.owner_disjoint"),
     "near_test": Reason("It is a near copy of a test photo of its class.", "dedup.leak_threshold"),
+    "unvoted": Reason("It belongs to the test set, and has not had its blind votes.", "label.agreement"),
     "former_test": Reason("It was released for testing, and the test set is full.", "split.test_per_year"),
 }

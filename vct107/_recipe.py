@@ -1,11 +1,14 @@
-"""The recipe, `vct107.toml`: every setting of a build, checked before work starts."""
+"""The recipe, `vct107.toml`: every setting of a build, checked before work starts.
+
+The fields' defaults are the thesis's. `with_defaults_for_its_data` replaces those that suit only a search
+that fills every year, except in a workspace that was begun in format 1, which keeps them all.
+"""
 
 import re
 import tomllib
 from collections import Counter
-from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -22,8 +25,8 @@ from vct107._encoder_spec import DEFAULT_MODEL, DEVICE_PATTERN, Precision
 from vct107._errors import InputError
 from vct107._images import MAX_MEGABYTES, MAX_MEGAPIXELS
 from vct107._net.settings import NetSettings
-from vct107._periods import normalise_period, years_of
-from vct107._settings import Cosine, Count, Name, PathText, Settings, explain, key_error
+from vct107._periods import in_order, normalise_period, years_in
+from vct107._settings import Cosine, Count, Name, PathText, Settings, choices, explain, key_error
 from vct107._sources import Source, parse_source
 from vct107._sources.query import checked_search
 from vct107._sources.release import Fetched
@@ -31,6 +34,9 @@ from vct107._sources.release import Fetched
 RECIPE_FILE = "vct107.toml"
 
 _THESIS_PERIODS = ["2007-2008", "2010-2011", "2013-2014", "2016-2017", "2019-2020"]
+TEST_SHARE = 0.2
+
+PeriodRule = Literal["auto", "year", "quarter", "month"]
 
 
 class ClassSettings(Settings):
@@ -100,19 +106,32 @@ class LabelSettings(Settings):
 
 
 class SplitSettings(Settings):
+    test_share: float | None = Field(None, gt=0, le=0.5)  # With it, the two quotas do not apply.
     test_per_year: Count = 40
     min_train_per_year: Count = 100
     owner_disjoint: bool = True
 
+    @property
+    def sets_quotas(self) -> bool:
+        return bool(self.model_fields_set & {"test_per_year", "min_train_per_year"})
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        if self.test_share is not None and self.sets_quotas:
+            problem = "it sizes the split to the data, and test_per_year and min_train_per_year set quotas"
+            raise key_error("test_share", f"{problem}; keep one of the two rules")
+        return self
+
 
 class ExportSettings(Settings):
     pixels: bool = False
+    columns: list[Name] = Field(default_factory=list)  # Those of the source's other columns to publish.
 
 
 class Recipe(Settings):
     name: Name
     description: str | None = None
-    periods: list[Annotated[str, BeforeValidator(normalise_period)]] = Field(_THESIS_PERIODS, min_length=1)
+    periods: list[str] | PeriodRule = _THESIS_PERIODS
     seed: int = Field(0, ge=0, lt=2**31)
     source: Annotated[SerializeAsAny[Source], BeforeValidator(parse_source)]
     classes: list[ClassSettings] = Field(default_factory=list)
@@ -124,13 +143,19 @@ class Recipe(Settings):
     split: SplitSettings = SplitSettings()
     export: ExportSettings = ExportSettings()
 
-    @field_validator("periods")
+    @field_validator("periods", mode="before")
     @classmethod
-    def _in_order_and_apart(cls, periods: list[str]) -> list[str]:
-        for early, late in pairwise(sorted(periods)):
-            if years_of(late)[0] <= years_of(early)[-1]:
-                raise ValueError(f"{early} and {late} overlap; put each year in one period only")
-        return sorted(periods)
+    def _a_rule_or_a_list(cls, periods: object) -> object:
+        if isinstance(periods, list):
+            if not periods:
+                raise ValueError('it is empty; give it an entry, or write "auto"')
+            return in_order(map(normalise_period, periods))
+        if (rule := str(periods).strip().lower()) not in get_args(PeriodRule):
+            raise ValueError(
+                f"it should be a list in square brackets, such as [{str(periods)!r}], or a rule. "
+                f"{choices(periods, get_args(PeriodRule))}"
+            )
+        return rule
 
     @field_validator("classes")
     @classmethod
@@ -155,10 +180,34 @@ class Recipe(Settings):
         return self
 
     @model_validator(mode="after")
-    def _screens_one_of_its_years(self) -> Self:
-        if self.label.mode == "annotate" and self.label.screening_year not in {None, *self.period_of_year}:
-            raise key_error("screening_year", f"it should be a year of {', '.join(self.periods)}", "label")
+    def _knows_its_years_where_it_must(self) -> Self:
+        if self.source.searches and not self.listed_periods:
+            advice = 'list the periods, such as ["2019", "2020-Q1"]'
+            raise key_error("periods", f"a search must know its years beforehand; {advice}")
         return self
+
+    @model_validator(mode="after")
+    def _screens_one_of_its_years(self) -> Self:
+        """Where the data decides the periods, the build checks this once it has collected."""
+        is_listed = self.source.searches or "periods" in self.model_fields_set
+        years = years_in(self.listed_periods) if is_listed else []
+        if self.label.mode == "annotate" and years and self.label.screening_year not in {None, *years}:
+            periods = ", ".join(self.listed_periods)
+            raise key_error("screening_year", f"it should be a year of {periods}", "label")
+        return self
+
+    def with_defaults_for_its_data(self) -> Self:
+        """Return the recipe with a split sized to the data, and without a search's limits on own data."""
+        if self.is_fetched:
+            return self
+        changes: dict[str, object] = {}
+        if self.split.test_share is None and not self.split.sets_quotas:
+            changes["split"] = self.split.model_copy(update={"test_share": TEST_SHARE})
+        if not self.source.searches:
+            changes["source"] = _unless_set(self.source, "per_year", None)
+            changes["cluster"] = _unless_set(self.cluster, "min_owners", 1)
+            changes["periods"] = self.periods if "periods" in self.model_fields_set else "auto"
+        return self.model_copy(update=changes)
 
     @property
     def is_fetched(self) -> bool:
@@ -172,8 +221,15 @@ class Recipe(Settings):
         return self.download.model_copy(update={"per_host": self.source.per_host})
 
     @property
-    def period_of_year(self) -> dict[int, str]:
-        return {year: period for period in self.periods for year in years_of(period)}
+    def listed_periods(self) -> list[str]:
+        """The periods, or none where the data decides them. For a search, "auto" means the thesis's."""
+        if isinstance(self.periods, list):
+            return self.periods
+        return _THESIS_PERIODS if self.source.searches and self.periods == "auto" else []
+
+
+def _unless_set(settings: Settings, key: str, value: object) -> Settings:
+    return settings if key in settings.model_fields_set else settings.model_copy(update={key: value})
 
 
 def read_recipe(path: Path) -> Recipe:

@@ -28,12 +28,14 @@ class Scratch:
             self.add(table)
 
     def add(self, table: pa.Table) -> None:
-        insert = f"INSERT INTO rows VALUES ({', '.join('?' * len(self._columns))})"
         for batch in table.select(self._columns).to_batches(_ROWS_AT_ONCE):
-            try:
-                self._db.executemany(insert, zip(*batch.to_pydict().values(), strict=True))
-            except sqlite3.OperationalError as error:
-                raise _no_room(error) from error
+            self.add_rows(zip(*batch.to_pydict().values(), strict=True))
+
+    def add_rows(self, rows: Iterable[Sequence[object]]) -> None:
+        try:
+            self._db.executemany(f"INSERT INTO rows VALUES ({', '.join('?' * len(self._columns))})", rows)
+        except sqlite3.OperationalError as error:
+            raise _no_room(error) from error
 
     def run(self, sql: str, *values: object) -> sqlite3.Cursor:
         try:

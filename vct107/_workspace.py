@@ -12,10 +12,11 @@ from vct107._console import shell_word
 from vct107._errors import InputError, check_format_version
 from vct107._files import digest, read_json, sweep, write_json
 from vct107._locks import Locks
-from vct107._recipe import RECIPE_FILE, Recipe, read_recipe
+from vct107._periods import years_in
+from vct107._recipe import RECIPE_FILE, TEST_SHARE, Recipe, read_recipe
 from vct107._release.index import INDEX_FILE
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Workspace:
 
     root: Path
     recipe: Recipe
+    from_format_1: bool = False  # It was begun in format 1, and keeps the defaults that it was built with.
 
     @classmethod
     def open(cls, root: str | os.PathLike[str]) -> "Workspace":
@@ -35,10 +37,34 @@ class Workspace:
                 f"{root} is not a workspace: it has no {RECIPE_FILE}. "
                 f"Make one with `vct107 init {shell_word(root)}`."
             )
-        workspace = cls(root, read_recipe(root / RECIPE_FILE))
-        if (marker := workspace.read_state("workspace")) is not None:
+        recipe = read_recipe(root / RECIPE_FILE)
+        if (marker := cls(root, recipe).read_state("workspace")) is not None:
             check_format_version(f"The workspace {root}", marker.get("format_version"), FORMAT_VERSION)
-        return workspace
+            if marker["format_version"] == 1 or marker.get("from_format_1"):
+                return cls(root, recipe, from_format_1=True)
+        return cls(root, recipe.with_defaults_for_its_data())
+
+    @property
+    def periods(self) -> list[str]:
+        """Those that the recipe lists, or else those of the last collection."""
+        return self.recipe.listed_periods or self._collected("periods", [])
+
+    @property
+    def years(self) -> list[int]:
+        return years_in(self.periods)
+
+    @property
+    def has_own_split(self) -> bool:
+        """Whether the source says of some images on which side they are."""
+        return bool(self._collected("with_sides", 0))
+
+    @property
+    def test_share(self) -> float | None:
+        """The share to test where the split is sized to the data, and None where the quotas apply."""
+        return self.recipe.split.test_share or (TEST_SHARE if self.has_own_split else None)
+
+    def _collected(self, key: str, default: Any) -> Any:
+        return (self.read_state("collect") or {}).get(key, default)
 
     @property
     def store(self) -> Path:
@@ -58,8 +84,7 @@ class Workspace:
 
     def cells(self) -> list[Cell]:
         """The cells of the last collection, by label and year."""
-        collected = self.read_state("collect") or {"cells": []}
-        return [self.cell(label, year) for label, year in collected["cells"]]
+        return [self.cell(label, year) for label, year in self._collected("cells", [])]
 
     def stored_cells(self, label: str | None = None) -> list[Cell]:
         """The cells on disk, also of classes and years that have left the recipe. Without `label`, all."""
@@ -83,7 +108,8 @@ class Workspace:
         self._check_folders_are_ours()
         self.store.mkdir(exist_ok=True)
         with self.locks.entrance():
-            self.write_state("workspace", {"format_version": FORMAT_VERSION})
+            marker = {"format_version": FORMAT_VERSION, "from_format_1": self.from_format_1}
+            self.write_state("workspace", marker)
             yield
 
     @contextmanager

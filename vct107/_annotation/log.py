@@ -138,14 +138,27 @@ class Log:
         known = self.annotators()
         return [spelled_as_known(name, known) or name for name in roster]
 
+    def rewrite(self, verdict: Verdict) -> None:
+        """Store a verdict that has lost some photos, to a removal or to another year."""
+        statement = "UPDATE verdicts SET photos = ?, marks = ? WHERE uid = ?"
+        self.query(statement, json.dumps(verdict.photos), verdict.marks, verdict.uid)
+
+    def rename(self, old: str, new: str) -> int:
+        """File a class's verdicts under its new name. Return how many there are."""
+        with self.transaction():
+            verdicts = int(self.value("SELECT count(*) FROM verdicts WHERE label = ?", old))
+            self.query("UPDATE verdicts SET label = ? WHERE label = ?", new, old)
+            self.query("UPDATE OR REPLACE screened SET label = ? WHERE label = ?", new, old)
+            self.query("DELETE FROM leases WHERE label = ?", old)
+        return verdicts
+
     def purge(self, goes: Callable[[str], bool]) -> None:
         """Take out the photos for whose id `goes` holds. What a verdict says of the others stays."""
         for label, year in self.query("SELECT DISTINCT label, year FROM verdicts"):
             with self.transaction():
                 for verdict in self.select("label = ? AND year = ?", label, year):
                     if (purged := verdict.without(goes)).marks != verdict.marks:
-                        statement = "UPDATE verdicts SET photos = ?, marks = ? WHERE uid = ?"
-                        self.query(statement, json.dumps(purged.photos), purged.marks, verdict.uid)
+                        self.rewrite(purged)
         with self.transaction():
             for row, sheet in self.query("SELECT rowid, sheet FROM leases"):
                 if any(goes(id_in(key)) for key in json.loads(sheet)["photos"]):

@@ -52,11 +52,12 @@ class Remote:
     root: Path
     recipe: Recipe = field(compare=False)
     options: Options
+    from_format_1: bool
     token: str = field(default_factory=secrets.token_hex)
 
     @classmethod
     def of(cls, job: Job) -> "Remote":
-        return cls(job.workspace.root.absolute(), job.recipe, job.options)
+        return cls(job.workspace.root.absolute(), job.recipe, job.options, job.workspace.from_format_1)
 
     def run(self, stage_name: str, cells: Sequence[Cell], threads: int, gpu: int = 0) -> None:
         """In a worker. It may be run twice, or killed at any point."""
@@ -73,7 +74,7 @@ class Remote:
 def _job_of(remote: Remote) -> Job:
     """Kept, so that a worker loads the model once and remembers the hosts that are down."""
     quieten_libraries()
-    workspace = Workspace(remote.root, remote.recipe)
+    workspace = Workspace(remote.root, remote.recipe, remote.from_format_1)
     if workspace.read_state("workspace") is None:
         raise InputError(
             f"The machine {platform.node()} does not see {remote.root}. "

@@ -1,4 +1,4 @@
-"""Which photos go to test and which to training, and which classes have too few for both."""
+"""The thesis's split: a quota of test photos for each class and year, and no class that cannot fill it."""
 
 import hashlib
 from array import array
@@ -14,9 +14,10 @@ class Candidate(NamedTuple):
     id: str
     year: int
     owner: str | None  # None is an owner of this photo alone.
-    side: str | None = None  # Where an earlier release put it.
+    side: str | None = None  # Where an earlier release, or the source's own split, put it.
     copies: frozenset[str] = frozenset()  # The sides of released photos that are gone, and that it copies.
     testable: bool = True
+    period: str = ""
 
 
 class Shortfall(NamedTuple):

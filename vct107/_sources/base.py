@@ -93,7 +93,7 @@ class Source(Settings):
     incidental: ClassVar[frozenset[str]] = frozenset({"contact"})
 
     kind: str
-    per_year: Count = 3000
+    per_year: Count | None = 3000
     per_owner: Count | None = None
     contact: Contact | None = None
 

@@ -57,6 +57,7 @@ class Service(Source):
     incidental = Source.incidental | {"endpoint", "calls_per_hour"}
     rows_per_call: ClassVar[int]
 
+    per_year: Count = 3000
     endpoint: HttpUrl
     size: int  # Of the pictures, in pixels.
 

@@ -1,194 +1,184 @@
 """collect: one row for each label and id, sorted into cells."""
 
 import sqlite3
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import islice
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from vct107._cell import KEPT, stage_table
-from vct107._console import notice, some
-from vct107._errors import Vct107Error
-from vct107._files import digest, replacing
-from vct107._recipe import Recipe
-from vct107._sources.base import Photo, Request, SourceMissingError, credit
+from vct107._console import notice
+from vct107._errors import InputError, Vct107Error
+from vct107._files import digest, file_sha256, replacing
+from vct107._sources.base import FileSource, Photo, Request, SourceMissingError
 from vct107._stages import collect_checks
 from vct107._stages.base import Job
-from vct107._tombstones import stand_in
+from vct107._stages.collect_sort import SCHEMA, Sorted, cell_tables, reasons_in, sort_into, tables_of
 from vct107._workspace import Workspace
 
 REJECTED_FILE = "collect-rejected.parquet"
+LAST_ROWS_FILE = "last-rows.parquet"  # Stands in for a source that has gone.
 
 _VERSION = 4
-_COLUMNS = {name: pa.string() for name in Photo._fields if name not in {"id", "fault"}}
-_COLUMNS |= {"year": pa.int32(), "period": pa.string()}
-_NAMES = ["id", "outcome", *_COLUMNS]
-_VALUES = f"VALUES ({', '.join(':' + name for name in _NAMES)})"
-
-SCHEMA = stage_table([], **_COLUMNS).schema
+_SOURCE_FAULTS = {"removed", "bad_date"}
 
 
-def current(workspace: Workspace) -> dict[str, Any] | None:
-    """The last collection, unless the recipe or the source's file has changed since."""
-    state = workspace.read_state("collect")
-    if state is None or state["fingerprint"] != _fingerprint(workspace.recipe):
+def current(job: Job) -> dict[str, Any] | None:
+    """Return the last collection, unless the recipe or the source's content has changed since."""
+    state = job.workspace.read_state("collect")
+    if state is None or state["fingerprint"] != _fingerprint(job.workspace):
         return None
-    return state if workspace.recipe.source.stamp(workspace.root) in {None, state["source_stamp"]} else None
+    if job.source_stamp in {None, state["source_stamp"]}:
+        return state
+    is_of_format_1 = "periods" not in state and not job.recipe.source.searches
+    return state if is_of_format_1 and _lists_the_same(job, state) else None
 
 
 def run(job: Job) -> bool:
     """Read and check the whole source, then write the cells that differ. True if any did."""
-    workspace = job.workspace
-    before, stamp = workspace.read_state("collect"), job.recipe.source.stamp(workspace.root)
     if _is_settled(job):
         return False
+    before = job.workspace.read_state("collect")
     try:
-        with closing(sqlite3.connect("")) as rows:
-            photos_in, written_off = sort_into(rows, job)
-            rejected = reasons_in(rows)
-            collect_checks.check(rows, workspace, rejected, first_time=before is None)
-            if not job.recipe.source.searches:
-                collect_checks.tell_of_gone(rows, workspace)
-            cells = _write_cells(rows, workspace)
-            state = {"fingerprint": _fingerprint(job.recipe), "in": photos_in, "rejected": rejected}
-            local = rows.execute("SELECT count(path) FROM kept").fetchone()[0]
-            state |= {"source_stamp": stamp, "local": local, "notes": _notes(written_off), **cells}
-            if state != before:
-                _write_rejected(rows, workspace)
-                collect_checks.advise(rows, job.recipe, rejected)
+        state = _collect(job, before)
     except SourceMissingError:
-        if not current(workspace):
+        is_current = current(job) is not None
+        if not (before and (is_current or _has_only_moved(job, before))):
             raise
         notice("collect: the source is no longer at source.path. Going on with the rows collected before.")
-        return False
-    except sqlite3.OperationalError as error:
-        raise Vct107Error(f"collect cannot write its temporary file ({error}). Free some space.") from error
-    workspace.write_state("collect", state)
+        if is_current:
+            return False
+        state = _collect(job, before, source_is_gone=True)
+    job.workspace.write_state("collect", state)
     return state != before
 
 
-def as_removed(row: Mapping[str, Any]) -> dict[str, Any]:
-    """All that stays of a removed photo's row: enough to count it."""
-    return dict.fromkeys(_NAMES) | {"id": stand_in(row["id"]), "outcome": "removed", "label": row["label"]}
+def _collect(job: Job, before: dict[str, Any] | None, source_is_gone: bool = False) -> dict[str, Any]:
+    workspace, source = job.workspace, job.recipe.source
+    try:
+        with closing(sqlite3.connect("")) as rows:
+            if before and source_is_gone:
+                found = sort_into(rows, job, partial(_last_rows, workspace, before))
+                of_source = {key: before.get(key) for key in ("source_stamp", "embeddings")}
+            else:
+                of_source = {"source_stamp": job.source_stamp}
+                found = sort_into(rows, job)
+                embeddings = source.embeddings_file(workspace.root)
+                of_source["embeddings"] = file_sha256(embeddings) if embeddings else None
+                (workspace.store / LAST_ROWS_FILE).unlink(missing_ok=True)
+            collect_checks.check(rows, job, found, first_time=before is None)
+            if not source.searches:
+                collect_checks.tell_of_gone(rows, workspace)
+            workspace.write_state("periods", found.choice._asdict() if found.choice else {})
+            state = _described(rows, job, found) | of_source | _write_cells(rows, workspace)
+            if state != before:
+                _write_tables(workspace.store / REJECTED_FILE, tables_of(rows, "rejected"))
+                collect_checks.advise(rows, job.recipe, found.periods)
+    except sqlite3.OperationalError as error:
+        raise Vct107Error(f"collect cannot write its temporary file ({error}). Free some space.") from error
+    return state
 
 
-def _notes(written_off: list[str]) -> list[str]:
-    note = f"Searches that kept failing were written off: {some(written_off)}. --ask-again takes them up."
-    return [note] if written_off else []
+def _described(rows: sqlite3.Connection, job: Job, found: Sorted) -> dict[str, Any]:
+    local, with_sides = rows.execute("SELECT count(path), count(released_side) FROM kept").fetchone()
+    dates = dict(rows.execute("SELECT date_basis, count(*) FROM kept WHERE date_basis != '' GROUP BY 1"))
+    columns = rows.execute("SELECT DISTINCT key FROM kept, json_each(other_columns) ORDER BY key")
+    return {
+        "fingerprint": _fingerprint(job.workspace),
+        "source": job.recipe.source.model_dump(include={"kind", "path"}),
+        "in": found.photos_in,
+        "rejected": reasons_in(rows),
+        "periods": found.periods,
+        "local": local,
+        "with_sides": with_sides,
+        "dates": dates,
+        "columns": [name for (name,) in columns],
+        "source_notes": found.request.notes,
+        "notes": collect_checks.notes(job.recipe, found, dates),
+    }
 
 
 def _is_settled(job: Job) -> bool:
     """Local pictures can change without a sign in the source. No other rows can."""
-    state = current(job.workspace)
-    if state is None or state["local"] or job.options.ask_again:
+    state = job.workspace.read_state("collect")
+    if state is None or state["local"] or job.options.ask_again or not current(job):
         return False
     return all(cell.record("collect") for cell in job.workspace.cells())
 
 
-def _fingerprint(recipe: Recipe) -> str:
+def _fingerprint(workspace: Workspace) -> str:
+    recipe = workspace.recipe
     source = recipe.source.model_dump(exclude_defaults=True, exclude=set(recipe.source.incidental))
+    if not recipe.source.searches and not recipe.is_fetched:
+        if workspace.from_format_1 and recipe.split.test_share:
+            source["obeys_split_column"] = True
+        if not workspace.from_format_1 and (recipe.source.per_year or recipe.source.per_owner):
+            source["seed"] = recipe.seed
     classes = [(entry.name, entry.topic, entry.search) for entry in recipe.classes]
     return digest(_VERSION, source, recipe.periods, classes)
 
 
-def reasons_in(rows: sqlite3.Connection) -> dict[str, int]:
-    return dict(rows.execute("SELECT outcome, count(*) FROM rejected GROUP BY 1"))
-
-
-def sort_into(rows: sqlite3.Connection, job: Job) -> tuple[int, list[str]]:
-    """Put each of the source's photos into a new table `kept` or `rejected`.
-
-    Returns how many there were, and the searches that are written off.
-    A nameless SQLite database spills to disk, so memory does not grow with the source.
-    """
-    recipe, sorter = job.recipe, _Sorter(rows, job)
-    request = Request(
-        job.workspace.root,
-        searches={entry.name: entry.search or entry.name for entry in recipe.classes},
-        years=list(recipe.period_of_year),
-        net=recipe.net,
-        tombstones=job.tombstones,
-        is_full=sorter.is_full,
-        write_off=job.options.write_off,
-        ask_again=job.options.ask_again,
-    )
-    photos_in = 0
-    for photo in recipe.source.photos(request):
-        sorter.add(photo)
-        photos_in += 1
-    rows.execute("CREATE INDEX cells ON kept (label, year, id)")
-    return photos_in, [*dict.fromkeys(request.written_off)]
-
-
-class _Sorter:
-    def __init__(self, rows: sqlite3.Connection, job: Job) -> None:
-        self._rows, self._source, self._tombstones = rows, job.recipe.source, job.tombstones
-        self._topic_of = {entry.name: entry.topic for entry in job.recipe.classes}
-        self._period_of = job.recipe.period_of_year
-        self._taken: Counter[tuple[str, int]] = Counter()
-        rows.execute(f"CREATE TABLE kept ({', '.join(_NAMES)}, PRIMARY KEY (label, id))")
-        rows.execute(f"CREATE TABLE rejected ({', '.join(_NAMES)})")
-        if self._source.per_owner:
-            rows.execute("CREATE INDEX owners ON kept (label, year, owner)")
-
-    def is_full(self, label: str, year: int) -> bool:
-        return self._taken[label, year] >= self._source.per_year
-
-    def add(self, photo: Photo) -> None:
-        year = int(photo.uploaded[:4]) if photo.uploaded else None
-        row: dict[str, Any] = photo._asdict() | {"year": year, "period": self._period_of.get(year or 0)}
-        row["topic"] = self._topic_of.get(photo.label) or photo.topic
-        link = photo.page_url or photo.url
-        row["attribution"] = photo.attribution or credit(None, photo.owner, photo.license, link)
-        if photo.fault == "removed" or self._tombstones.cover(row):
-            row = as_removed(row)
-        else:
-            row["outcome"] = photo.fault or self._outcome(row)
-        if row["outcome"] == KEPT:
-            self._taken[row["label"], row["year"]] += 1
-        self._rows.execute(f"INSERT INTO {'kept' if row['outcome'] == KEPT else 'rejected'} {_VALUES}", row)
-
-    def _outcome(self, row: dict[str, Any]) -> str:
-        def kept(condition: str) -> int:
-            query = f"SELECT count(*) FROM kept WHERE label = :label AND {condition}"
-            return int(self._rows.execute(query, row).fetchone()[0])
-
-        if self._topic_of and row["label"] not in self._topic_of:
-            return "unlisted_label"
-        if row["period"] is None:
-            return "outside_periods" if row["year"] else "no_date"
-        if kept("id = :id"):
-            return "repeated"
-        if self.is_full(row["label"], row["year"]):
-            return "over_quota"
-        if self._source.per_owner and kept("year = :year AND owner = :owner") >= self._source.per_owner:
-            return "over_owner_cap"
-        return KEPT
-
-
 def _write_cells(rows: sqlite3.Connection, workspace: Workspace) -> dict[str, Any]:
-    cells = rows.execute("SELECT label, year, count(*) FROM kept GROUP BY 1, 2 ORDER BY 1, 2").fetchall()
-    digests = []
-    for label, year, photos in cells:
-        table = _table(
-            rows.execute("SELECT * FROM kept WHERE label = ? AND year = ? ORDER BY id", (label, year))
-        )
-        record = workspace.cell(label, year).write("collect", table, fingerprint="", photos_in=photos)
+    cells, digests = [], []
+    for label, year, table in cell_tables(rows):
+        record = workspace.cell(label, year).write("collect", table, fingerprint="", photos_in=table.num_rows)
+        cells.append([label, year])
         digests.append(record.digest)
-    return {"digest": digest(digests), "cells": [[label, year] for label, year, _ in cells]}
+    return {"digest": digest(digests), "cells": cells}
 
 
-def _write_rejected(rows: sqlite3.Connection, workspace: Workspace) -> None:
-    rejected = rows.execute("SELECT * FROM rejected")
-    path = workspace.store / REJECTED_FILE
+def _write_tables(path: Path, tables: Iterable[pa.Table]) -> None:
     with replacing(path) as file, pq.ParquetWriter(file, SCHEMA, compression="zstd") as writer:
-        while (table := _table(islice(rejected, 50_000))).num_rows:
-            writer.write_table(table)
+        for table in tables:
+            # The empty table gives nulls for the columns that format 1 lacks.
+            writer.write_table(pa.concat_tables([SCHEMA.empty_table(), table], promote_options="default"))
 
 
-def _table(rows: Iterable[tuple[Any, ...]]) -> pa.Table:
-    return pa.Table.from_pylist([dict(zip(_NAMES, row, strict=True)) for row in rows], SCHEMA)
+def _lists_the_same(job: Job, state: dict[str, Any]) -> bool:
+    """Compare the rows themselves. Format 1 stamped a source with its files' times, which a copy changes."""
+    columns = ["id", "path", "url", "owner", "topic", "license", "page_url", "attribution"]
+    if job.recipe.source.kind == "manifest":
+        columns.append("uploaded")  # A folder's dates are now read more finely, within the same year.
+    with closing(sqlite3.connect("")) as rows:
+        try:
+            if sort_into(rows, job).photos_in != state["in"]:
+                return False
+        except InputError:
+            return False
+        cells = []
+        for label, year, table in cell_tables(rows):
+            cell = job.workspace.cell(label, year)
+            if not cell.record("collect") or cell.table("collect", columns).select(columns) != table.select(columns):
+                return False
+            cells.append([label, year])
+    return bool(cells == state["cells"])
+
+
+def _has_only_moved(job: Job, before: dict[str, Any]) -> bool:
+    """Tell whether the recipe still names the source that was collected, and so has no slip in its path."""
+    source, exported = job.recipe.source, job.workspace.read_state("export")
+    collected = before.get("source") or (exported["recipe"]["source"] if exported else {})
+    if source.searches or not isinstance(source, FileSource):
+        return False
+    return (collected.get("kind"), collected.get("path")) == (source.kind, source.path)
+
+
+def _last_rows(workspace: Workspace, before: dict[str, Any], request: Request) -> Iterator[Photo]:
+    """Yield the rows of the last collection, which are first put by, since sorting them rewrites the cells."""
+    path = workspace.store / LAST_ROWS_FILE
+    if not path.exists():
+        _write_tables(path, _collected_tables(workspace))
+    request.notes.extend(before.get("source_notes", []))
+    with pq.ParquetFile(path) as file:
+        for row in (row for batch in file.iter_batches(10_000) for row in batch.to_pylist()):
+            row["fault"] = row["outcome"] if row["outcome"] in _SOURCE_FAULTS else None
+            yield Photo(*(row[name] for name in Photo._fields))
+
+
+def _collected_tables(workspace: Workspace) -> Iterator[pa.Table]:
+    yield from (cell.table("collect") for cell in workspace.cells())
+    with pq.ParquetFile(workspace.store / REJECTED_FILE) as file:
+        yield from map(pa.table, file.iter_batches(10_000))

@@ -1,0 +1,168 @@
+"""Choose periods from the numbers of images by class and date."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vct107._periods import MONTHS_IN, Calendar, Unit, months_of, months_of_date, period_name
+
+# The number of images of each class and date. A date is a year, `2024`, or a month, `2024-07`.
+Counts = Mapping[tuple[str, str], int]
+
+# Images that a class needs in a period. 25 give 20 to train and 5 to test; the rest are for small datasets.
+_ENOUGH = (25, 10, 5, 2)
+_MOST_WHOLE_UNITS = 8  # So few years, quarters or months are each a period, if each has enough.
+_MOST_PERIODS = 5  # Otherwise as many as the thesis has. A study trains a model for each.
+_MOST_TOO_COARSE = 0.05  # The share of dates that a finer unit may cost, while a coarser one would do.
+
+
+class Choice(NamedTuple):
+    periods: list[str]
+    unit: Unit
+    enough: int  # Images of a class in a period.
+    settled: list[str]  # The periods that held enough images. The others are chosen anew as the data grows.
+
+
+def whole_units(counts: Counts, unit: Unit) -> list[str]:
+    """Return each year, quarter or month that holds an image."""
+    starts = sorted({start for _, date in counts if (start := _unit_start(date, unit)) is not None})
+    return [period_name(range(start, start + MONTHS_IN[unit]), unit) for start in starts]
+
+
+def choose_periods(counts: Counts) -> Choice:
+    """Return as many periods as can be compared, or one if the data allows no two.
+
+    Periods can be compared if each has enough images of about three quarters of the *lasting* classes,
+    those that have enough both early and late. A rare, new or vanished class therefore merges no periods.
+    """
+    precise, costly = _units_to_try(counts)
+    for units in (precise, costly):
+        for enough in _ENOUGH:
+            for unit in units:
+                if len(periods := _Histogram(counts, unit, enough).cut()) > 1:
+                    return Choice(periods, unit, enough, periods)
+    return Choice([_Histogram(counts, "year", 1).whole()], "year", _ENOUGH[-1], [])
+
+
+def extend_periods(counts: Counts, earlier: Choice) -> Choice:
+    """Keep the settled periods of an earlier choice, and add periods for the dates that they leave out."""
+    if not earlier.settled:
+        return choose_periods(counts)
+    calendar, starts = Calendar(earlier.settled), [months_of(period).start for period in earlier.settled]
+    left_out = sorted(
+        (start, label, date)
+        for label, date in counts
+        if not calendar.touches(date) and (start := _unit_start(date, earlier.unit)) is not None
+    )
+    periods, settled = [*earlier.settled], [*earlier.settled]
+    for _, gap in groupby(left_out, lambda entry: np.searchsorted(starts, entry[0])):
+        in_gap = {(label, date): counts[label, date] for _, label, date in gap}
+        histogram = _Histogram(in_gap, earlier.unit, earlier.enough)
+        with_enough = histogram.cut()
+        settled += with_enough
+        periods += with_enough or [histogram.whole()]
+    periods.sort(key=lambda period: months_of(period).start)
+    return earlier._replace(periods=periods, settled=[period for period in periods if period in settled])
+
+
+def _unit_start(date: str, unit: Unit) -> int | None:
+    """Return the first month of the unit that holds a date, or None if the date is too coarse to tell."""
+    months = months_of_date(date)
+    return months.start - months.start % MONTHS_IN[unit] if len(months) <= MONTHS_IN[unit] else None
+
+
+def _units_to_try(counts: Counts) -> tuple[list[Unit], list[Unit]]:
+    """Return the units that suit the data's span: those that its dates allow, and those that cost images."""
+    months = np.array([months_of_date(date).start for _, date in counts])
+    images = np.array([*counts.values()])
+    # A few dates from a camera whose clock was never set must not stretch the span.
+    first, last = np.quantile(months, [0.02, 0.98], weights=images, method="inverted_cdf")
+    too_coarse = sum(n for (_, date), n in counts.items() if len(months_of_date(date)) > 1)
+    if too_coarse > _MOST_TOO_COARSE * images.sum():
+        return ["year"], ["quarter", "month"]
+    if last - first >= 24:
+        return ["year", "quarter", "month"], []
+    return (["quarter", "month"] if last - first >= 8 else ["month"]), []
+
+
+class _Histogram:
+    """The images of each class in each year, quarter or month that has any."""
+
+    def __init__(self, counts: Counts, unit: Unit, enough: int) -> None:
+        self._unit, self._enough = unit, enough
+        by_start: Counter[tuple[int, str]] = Counter()
+        for (label, date), n in counts.items():
+            if (start := _unit_start(date, unit)) is not None:
+                by_start[start, label] += n
+        self._starts = sorted({start for start, _ in by_start})
+        rows = {start: row for row, start in enumerate(self._starts)}
+        columns = {label: column for column, label in enumerate(sorted({label for _, label in by_start}))}
+        self._images = np.zeros((len(rows), len(columns)), dtype=np.int64)
+        for (start, label), n in by_start.items():
+            self._images[rows[start], columns[label]] = n
+
+    def whole(self) -> str:
+        return self._name(0, len(self._starts))
+
+    def cut(self) -> list[str]:
+        """Return as many periods as have enough images. That may be one, or none."""
+        units = len(self._starts)
+        if not units:
+            return []
+        has_enough = self._runs_with_enough()
+        if units <= _MOST_WHOLE_UNITS and has_enough.diagonal(1).all():
+            return [self._name(row, row + 1) for row in range(units)]
+        edges = _cheapest_cut(np.where(has_enough, self._spread_of_dates(), np.inf), _MOST_PERIODS)
+        return [self._name(start, stop) for start, stop in pairwise(edges)]
+
+    def _runs_with_enough(self) -> NDArray[np.bool_]:
+        """Tell for each `[start, stop]` whether those units have enough images to be a period."""
+        before = _sums_before(self._images)
+        total = before[-1]
+        # The edge nearest to the middle image parts the early images from the late ones.
+        middle = before[np.abs(before.sum(axis=1) - total.sum() / 2).argmin()]
+        lasting = (middle >= self._enough) & (total - middle >= self._enough)
+        fewest = min(2, len(total))
+        if lasting.sum() < fewest:
+            lasting = total >= self._enough
+        needed = max(fewest, lasting.sum() - (lasting.sum() + 1) // 4)
+        before = before[:, lasting]
+        return np.stack([((before - start) >= self._enough).sum(axis=1) >= needed for start in before])
+
+    def _spread_of_dates(self) -> NDArray[np.float64]:
+        """Return for each `[start, stop]` the squared distances of its images' dates from their mean.
+
+        A cut that keeps their sum low falls into the gaps of an archive, and gives periods of like length.
+        """
+        images, months = self._images.sum(axis=1), np.array(self._starts, dtype=float) - self._starts[0]
+        n, first, second = (_sums_before(images * months**power) for power in range(3))
+        n, first, second = (sums - sums[:, None] for sums in (n, first, second))
+        return np.asarray(second - first**2 / n.clip(min=1))
+
+    def _name(self, start: int, stop: int) -> str:
+        months = range(self._starts[start], self._starts[stop - 1] + MONTHS_IN[self._unit])
+        return period_name(months, self._unit)
+
+
+def _sums_before(values: NDArray[np.generic]) -> NDArray[np.float64]:
+    """Return the sum of the rows before each row, and last of all the sum of them all."""
+    return np.concatenate([np.zeros((1, *values.shape[1:])), np.cumsum(values, axis=0)])
+
+
+def _cheapest_cut(cost: NDArray[np.float64], most_runs: int) -> Sequence[int]:
+    """Return the edges of the cheapest cut into as many runs as have a finite `cost[start, stop]`."""
+    cheapest = np.full(len(cost), np.inf)  # By edge: of the runs so far, if the last one ends there.
+    cheapest[0] = 0
+    paths: list[list[int]] = [[0]] * len(cost)
+    edges: list[int] = []
+    for _ in range(most_runs):
+        totals = cheapest[:, None] + cost
+        cheapest = totals.min(axis=0)
+        paths = [[*paths[start], stop] for stop, start in enumerate(totals.argmin(axis=0))]
+        if np.isfinite(cheapest[-1]):
+            edges = paths[-1]
+    return edges
