@@ -10,6 +10,7 @@ class Reason(NamedTuple):
 
 REASONS = {
     # collect
+    "no_label": Reason("The dataset gives it no label."),
     "no_date": Reason("The source gives no upload date."),
     "bad_date": Reason("Its date cannot be read."),
     "coarse_date": Reason("Its date is too coarse to tell its period.", "periods"),

@@ -4,20 +4,19 @@ import posixpath
 import re
 import unicodedata
 from abc import abstractmethod
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, ClassVar, NamedTuple
 
 from pydantic import AfterValidator
 
-from vct107._console import notice
 from vct107._errors import InputError
 from vct107._files import digest
 from vct107._images import read_picture_file
 from vct107._net.settings import NetSettings
 from vct107._settings import Count, Name, PathText, Settings, clean_text
+from vct107._sources.local_files import find_path, location_of, stamp_of
 from vct107._tombstones import Tombstones
 
 
@@ -102,7 +101,7 @@ class Source(Settings):
         """Every row, the most wanted of each label and year first."""
 
     def stamp(self, root: Path) -> str | None:
-        """Changes when the source's own files do; None if it has none, or they are gone."""
+        """Return a hash of what the source's own files hold; None if it has none, or they are gone."""
         return None
 
     def picture_folder(self, root: Path) -> Path:
@@ -111,7 +110,7 @@ class Source(Settings):
 
     def read_image(self, root: Path, path: str, max_megabytes: float) -> bytes:
         """Return the file that a photo's `path` names, or raise `ImageError`. Threads call it at once."""
-        return read_picture_file(self.picture_folder(root) / path, max_megabytes)
+        return read_picture_file(find_path(self.picture_folder(root), path), max_megabytes)
 
     def embeddings_file(self, root: Path) -> Path | None:
         """Return the `.npy` file of precomputed embeddings, if the recipe names one."""
@@ -124,11 +123,7 @@ class FileSource(Source):
     path: PathText
 
     def location(self, root: Path) -> Path:
-        path = Path(self.path.replace("\\", "/"))
-        return root / (path.expanduser() if path.parts[:1] == ("~",) else path)
-
-    def stamp(self, root: Path) -> str | None:
-        return stamp_of(self.location(root)) if self.location(root).is_file() else None
+        return location_of(root, self.path)
 
     def existing_location(self, root: Path) -> Path:
         location = self.location(root)
@@ -153,26 +148,11 @@ def credit(title: str | None, author: str | None, license: str | None, link: str
     return " ".join(", ".join(filter(None, [work, license, link])).split()) or None
 
 
+def plain_path(path: str) -> str:
+    """Return one spelling of a path, the same on file systems that store accents differently."""
+    return unicodedata.normalize("NFC", posixpath.normpath(path))
+
+
 def id_of(path: str) -> str:
-    """The id of a photo that has none, the same on file systems that store accents differently."""
-    return digest(unicodedata.normalize("NFC", posixpath.normpath(path)))
-
-
-def point_out_alike(labels: Iterable[str]) -> None:
-    """Labels that differ only in case or punctuation stay apart, but are more often a slip than meant."""
-    spellings = defaultdict(list)
-    for label in sorted(labels):
-        folded = unicodedata.normalize("NFKC", label).casefold()
-        spellings["".join(c for c in folded if unicodedata.category(c)[0] not in "PZC")].append(label)
-    if alike := [" and ".join(map(repr, group)) for group in spellings.values() if len(group) > 1]:
-        notice(
-            f"collect: these labels are separate classes; spell them alike to join them: {'; '.join(alike)}."
-        )
-
-
-def stamp_of(path: Path) -> str | None:
-    try:
-        status = path.stat()
-    except (OSError, ValueError):  # The download stage tries the file, and records why it fails.
-        return None
-    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_mode}"
+    """Return the id of a photo that has none."""
+    return digest(plain_path(path))

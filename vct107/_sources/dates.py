@@ -13,7 +13,7 @@ from dateutil import parser
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
-_ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
+ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
 _NO_DATE = {"", "-", "?", "na", "n/a", "#n/a", "nan", "nat", "none", "null", "unknown", "\\n"}
 _THREE_NUMBERS = re.compile(r"(\d{1,2})[-/. ] ?(\d{1,2})[-/. ] ?(\d{4}|\d{1,2})(?![\d:])(.*)")
 _ADVICE = "Write a year, an ISO date such as 2010-04-03, or Unix seconds"
@@ -21,27 +21,34 @@ _ADVICE = "Write a year, an ISO date such as 2010-04-03, or Unix seconds"
 
 def possible_orders(text: str) -> frozenset[DateOrder]:
     """The orders of day, month and year that `text` does not rule out for its column."""
-    return frozenset(_readings(_plain(text)) or _ORDERS)
+    return frozenset(_readings(_plain(text)) or ORDERS)
 
 
-def read_date(text: str, orders: frozenset[DateOrder] = frozenset(_ORDERS)) -> str | None:
+def needs_order(text: str) -> bool:
+    """Tell whether `text` stands for different days in different orders."""
+    return len(set(_readings(_plain(text)).values())) > 1
+
+
+def read_date(
+    text: str, orders: frozenset[DateOrder] = frozenset(ORDERS), heading: str = "uploaded"
+) -> str | None:
     """None for an empty date; `ValueError`, with the fix, for one that is wrong or of uncertain year.
 
     `orders` are those that the whole column allows; it is empty where the column mixes them.
     """
-    if text.lower() in _NO_DATE or text.startswith(("0000-00-00", "0000:00:00")):
+    if text.lower() in _NO_DATE or text.startswith(("0000-00-00", "0000:00:00")) or not text.strip(" :"):
         return None
     try:
         candidates = _candidates(_plain(text), orders)
     except (ValueError, OverflowError, OSError) as error:
-        raise ValueError(f"uploaded is {text!r:.60}, which {_fault(text, orders)}") from error
+        raise ValueError(f"{heading} is {text!r:.60}, which {_fault(text, orders)}") from error
     if len(years := sorted({candidate[:4] for candidate in candidates})) > 1:
         raise ValueError(
-            f"uploaded is {text!r}, which could be in {' or '.join(years)}. Write an ISO date, with its "
+            f"{heading} is {text!r}, which could be in {' or '.join(years)}. Write an ISO date, with its "
             'offset from UTC if it has a zone, or set source.date_order to "dmy", "mdy" or "ymd"'
         )
     if not "1800" <= years[0] <= "2200":
-        raise ValueError(f"uploaded is {text!r}, which would be in the year {years[0]}. {_ADVICE}")
+        raise ValueError(f"{heading} is {text!r}, which would be in the year {years[0]}. {_ADVICE}")
     return next(
         shared.pop() for length in (20, 10, 7, 4) if len(shared := {c[:length] for c in candidates}) == 1
     )
@@ -65,7 +72,15 @@ def _plain(text: str) -> str:
     """Respell the dates of cameras, browsers and East Asian spreadsheets, which dateutil gets wrong."""
     text = unicodedata.normalize("NFKC", text)
     text = re.sub(r"^(\d{4})[:年](\d\d?)[:月](\d\d?)日?", r"\1-\2-\3", text)
+    text = _plain_clock(text) if "24:" in text or ":60" in text else text
     return re.sub(r"(?:GMT|UTC)([-+][\d:]+)(?: \(.*\))?$", r"\1", text)  # dateutil reads GMT+2 as GMT-2.
+
+
+def _plain_clock(text: str) -> str:
+    """Respell a leap second, and the hour 24, by which some phones mean the first hour of the same day."""
+    text = re.sub(r"(\d:\d\d):60\b", r"\1:59", text)
+    text = re.sub(r"[ T]24:[0-5]\d(?::[0-5]\d(?:\.\d+)?)?$", "", text)
+    return re.sub(r"(?<=[ T])24(?=:[0-5]\d)", "00", text)
 
 
 def _candidates(text: str, orders: frozenset[DateOrder]) -> list[str]:
@@ -101,7 +116,7 @@ def _readings(text: str) -> dict[DateOrder, date]:
     if not match:
         return {}
     readings = {}
-    for order in _ORDERS:
+    for order in ORDERS:
         part = dict(zip(order, match.groups(), strict=False))
         year_code = "%Y" if len(part["y"]) == 4 else "%y"
         try:

@@ -9,7 +9,8 @@ from vct107._console import count, notice
 from vct107._errors import InputError
 from vct107._files import digest
 from vct107._settings import clean_text
-from vct107._sources.base import FileSource, Photo, Request, id_of, point_out_alike, stamp_of
+from vct107._sources.base import FileSource, Photo, Request, id_of
+from vct107._sources.local_files import stamp_of
 
 _YEAR = "[12][0-9][0-9][0-9]"  # As a glob and as a regular expression.
 
@@ -59,7 +60,6 @@ class Folder(FileSource):
             yield photo
         if not dated:
             raise InputError(f"{top} holds no file laid out as label/year/picture, such as cat/2010/a.jpg.")
-        point_out_alike(labels)
         if unlabelled:
             notice(f"collect: passed over {count(unlabelled, 'file')} in {top} but in no label's folder.")
 

@@ -14,8 +14,9 @@ from urllib.parse import unquote_plus
 from vct107._console import count, notice
 from vct107._errors import InputError
 from vct107._files import digest
-from vct107._sources.base import FileSource, Photo, Request, credit, stamp_of, text_of
+from vct107._sources.base import FileSource, Photo, Request, credit, text_of
 from vct107._sources.dates import from_unix
+from vct107._sources.local_files import stamp_of
 from vct107._sources.query import parse_search, words
 from vct107._sources.service import HttpUrl
 from vct107._sources.yfcc_files import Row, parts_of, read_rows

@@ -68,10 +68,11 @@ SAVED_AS = {
     "short-row.csv": as_csv([*TABLE[:2], TABLE[2][:4]]),
     "index-column.csv": as_csv([[n or "", *row] for n, row in enumerate(TABLE)]),
     "reordered.csv": as_csv([row[::-1] for row in TABLE]),
-    "comma-in-heading.csv": as_csv([[*row, "size, cm"] for row in TABLE], delimiter=";"),
+    "comma-in-heading.csv": as_csv([[*TABLE[0], "size, cm"], *TABLE[1:]], delimiter=";"),
     "joined.csv": "\ufeff" + as_csv(TABLE[:2]) + "\ufeff" + as_csv(TABLE[::2]),
     "backslashes.csv": as_csv().replace("/", "\\"),
     "pasted.csv": as_csv().replace("ème ", "e\u0300me\xa0"),
+    "list.json": json.dumps(records(), indent=2),
     "lines.jsonl": as_jsonl(),
     "windows.ndjson": "\ufeff" + as_jsonl().replace("\n", "\r\n\r\n"),
     "pandas.jsonl": as_jsonl().replace('"2"', "2.0").replace('""', "NaN"),
@@ -134,11 +135,14 @@ def test_a_damaged_table_gives_photos_or_an_input_error(tmp_path_factory, name, 
 
 
 WRONG = {
-    "no-column.csv": ("Title\nclass,uploaded,path\n", "line 2: .*no column label .*found: class, uploaded"),
-    "no-header.csv": ("cat,2010,a.jpg\n", "line 1: .*needs label, uploaded, path"),
+    "no-column.csv": (
+        "Title\nkind,uploaded,path\n",
+        "line 2: no column .* the class .*found: kind, uploaded",
+    ),
+    "no-header.csv": ("cat,2010,a.jpg\n", "line 1: .* the class or the date or the image's file"),
     "empty.csv": ("", "line 1: .*found: nothing"),
     "header-only.csv": (HEADER, "lists no photos"),
-    "twice.csv": ("label,Label,uploaded,path\na,b,2010,c\n", "two columns are named label. Rename"),
+    "twice.csv": ("label,label,uploaded,path\na,b,2010,c\n", "two columns are named label. Rename"),
     "no-label.csv": ("Title\n" + HEADER + '"a\nb",2010,a\n\n,2010,b\n', "line 6: label is empty. Fill"),
     "no-path.csv": (HEADER + "cat,2010,\n", "line 2: path is empty. Fill"),
     "bad-date.csv": (HEADER + "cat,soon,a.jpg\n", "line 2: uploaded is 'soon'.*Write a year"),
@@ -147,14 +151,14 @@ WRONG = {
     "open-quote.csv": (HEADER + 'cat,2010,"a.jpg\ncat,2010,b.jpg\n', "line 2: .*Close each quote"),
     "latin.csv": (as_csv().encode("cp1252"), 'Save it as "CSV UTF-8"'),
     "wide.csv": (as_csv().encode("utf-16"), 'Save it as "CSV UTF-8"'),
-    "book.xlsx": (b"PK", 'Save it as "CSV UTF-8"'),
+    "book.xlsx": (b"PK", "not a readable spreadsheet"),
     "cut.jsonl": (as_jsonl()[:-5], "line 2: .*one whole object on each line"),
-    "list.json": (json.dumps(records()), "line 1: .*no list"),
+    "list.json": (json.dumps(TABLE), "row 1: each row should be a JSON object"),
     "labels.jsonl": (as_jsonl().replace('"NA"', '["a"]'), "line 2: label should be one piece of text"),
     "half.jsonl": (as_jsonl().replace("NA", "\\ud800"), "line 2: this is not JSON"),
-    "keys.jsonl": (as_jsonl().replace("label", "class"), "no row has label. Found: class"),
+    "keys.jsonl": (as_jsonl().replace("label", "kind"), "no column .* the class .found: id, kind"),
     "text.parquet": (as_csv(), "not a readable Parquet file"),
-    "columns.parquet": (pa.table({"x": [1]}), "no row has label or uploaded or path or url. Found: x"),
+    "columns.parquet": (pa.table({"x": [1]}), "no column .* the class .*found: x"),
     "gap.parquet": (
         pa.table({"label": ["a", None], "uploaded": [2010] * 2, "path": ["a"] * 2}),
         "row 2: label",
@@ -203,17 +207,17 @@ def test_paths_start_at_the_manifest_and_keep_their_accents_as_written(tmp_path)
 
 def test_optional_columns_are_kept_and_unknown_ones_named(tmp_path, capsys):
     [photo] = read(
-        tmp_path, "label,uploaded,path,Topic,Licence,Page URL,author\ncat,2010,a,pets,CC0,page,me\n"
+        tmp_path, "label,uploaded,path,Topic,Licence,Page URL,camera\ncat,2010,a,pets,CC0,page,me\n"
     )
     assert (photo.topic, photo.license, photo.page_url, photo.owner) == ("pets", "CC0", "page", None)
-    assert "columns not used: author" in capsys.readouterr().err
+    assert "other columns stay with their rows: camera" in capsys.readouterr().err
 
 
 def test_labels_spelled_nearly_alike_stay_apart_and_are_pointed_out(tmp_path, capsys):
-    labels = ["tulip", "Tulip", "tulip.", "c", "c++"]
+    labels = ["tulip", "tulip.", "c", "c++"]
     photos = read(tmp_path, HEADER + "".join(f"{label},2010,a.jpg\n" for label in labels))
     assert [photo.label for photo in photos] == labels
-    assert capsys.readouterr().err.endswith(": 'Tulip' and 'tulip' and 'tulip.'.\n")
+    assert capsys.readouterr().err.endswith(": 'tulip' and 'tulip.'.\n")
 
 
 @pytest.mark.parametrize("path", ["gone.csv", "long" * 100])
