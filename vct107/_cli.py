@@ -53,11 +53,19 @@ def init(
             help="default, archive (your own photos), commons (no key), vct107 (the thesis's).",
         ),
     ] = "default",
+    data: Annotated[
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="DATA",
+            help="Fit the recipe to a folder of classes, a table, a Hugging Face dataset or a Hub name.",
+        ),
+    ] = None,
 ) -> None:
     """Write a commented vct107.toml."""
     from vct107._init import write_recipe
 
-    path = write_recipe(folder, recipe)
+    path = write_recipe(folder, recipe, data)
     notice(
         f"Wrote {path}. Look through its source and periods.\n"
         f"Next: vct107 build {shell_word(folder)} --dry-run"

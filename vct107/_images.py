@@ -7,9 +7,10 @@ import os
 import stat
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
+import pi_heif
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from vct107._errors import ImageError
@@ -135,8 +136,35 @@ def _open(data: bytes, max_megapixels: float) -> Image.Image:
     # Pillow's own limit is global and cannot be passed per call. It is raised only for a caller who asks.
     if Image.MAX_IMAGE_PIXELS is not None and max_megapixels * 1e6 > Image.MAX_IMAGE_PIXELS:
         Image.MAX_IMAGE_PIXELS = int(min(max_megapixels * 1e6, 2**62))
+    return _open_header(io.BytesIO(data))
+
+
+def _open_header(file: BinaryIO) -> Image.Image:
+    return Image.open(file, formats=[name for name in _formats() if name not in _REFUSED_FORMATS])
+
+
+def _formats() -> list[str]:
     Image.init()
-    return Image.open(io.BytesIO(data), formats=[name for name in Image.ID if name not in _REFUSED_FORMATS])
+    if "HEIF" not in Image.OPEN:  # After `init`, so that an AVIF file with HEIF's brand goes to Pillow's own.
+        pi_heif.register_heif_opener()
+    return Image.ID
+
+
+def exif_times(path: Path) -> tuple[list[str], str]:
+    """Return what a file's EXIF says of when it was taken, and of when it was last edited.
+
+    No pixel is decoded. A file that is no picture, or has no EXIF, gives no times.
+    """
+    try:
+        if not path.is_file():  # Opening a pipe might never end.
+            return [], ""
+        with path.open("rb") as file:
+            exif = Image.Image.getexif(_open_header(file))  # PNG's own method decodes the picture.
+            tags = {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
+    except Exception:  # noqa: BLE001 - The download stage says what is wrong with the file.
+        return [], ""
+    taken = (ExifTags.Base.DateTimeOriginal, ExifTags.Base.DateTimeDigitized)
+    return [str(tags[tag]) for tag in taken if tag in tags], str(tags.get(ExifTags.Base.DateTime, ""))
 
 
 def orientation_of(data: bytes) -> int:
@@ -149,7 +177,8 @@ def for_any_decoder(data: bytes) -> bytes:
     image = _open(data, math.inf)
     profile = image.info.get("icc_profile")
     converted = isinstance(profile, bytes) and _transform(profile, image.mode) is not None
-    if image.mode == "RGB" and not (converted or image.has_transparency_data or _orientation(image) > 1):
+    is_plain = image.mode == "RGB" and image.format != "HEIF"
+    if is_plain and not (converted or image.has_transparency_data or _orientation(image) > 1):
         return data
     return as_png(data)
 

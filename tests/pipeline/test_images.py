@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageCms, ImageFile
 
+from support.sources import TURNED_HEIC
 from vct107 import ImageError, open_image
+from vct107._images import as_png, decode_once, exif_times, for_any_decoder
 
 RED, GREEN, BLUE, WHITE, BLACK = (255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 255), (0, 0, 0)
 QUARTERS = np.array([[RED, GREEN], [BLUE, BLACK]], np.uint8).repeat(16, axis=0).repeat(24, axis=1)
@@ -334,3 +336,31 @@ def test_damaged_bytes_give_a_picture_or_an_image_error(kind):
             continue
         assert image.mode == "RGB"
         assert image.tobytes()
+
+
+def test_a_heic_file_comes_out_upright_and_is_handed_on_as_png():
+    data = TURNED_HEIC.read_bytes()
+    upright = np.asarray(open_image(data))
+    assert np.abs(upright.astype(int) - QUARTERS).mean() < 3
+    assert decode_once(data, 1)[2:] == (48, 32)
+    for converted in (for_any_decoder(data), as_png(data)):
+        assert np.array_equal(Image.open(io.BytesIO(converted), formats=["PNG"]), upright)
+
+
+def test_a_heic_file_that_is_cut_short_is_rejected():
+    with pytest.raises(ImageError) as error:
+        open_image(TURNED_HEIC.read_bytes()[:-40])
+    assert error.value.reason == "not_a_picture"  # libheif checks the file's length as it opens it.
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP", "AVIF"])
+def test_exif_times_are_read_without_decoding(tmp_path, monkeypatch, kind):
+    exif = Image.Exif()
+    exif[0x0132] = "2020:01:02 03:04:05"
+    exif.get_ifd(0x8769)[0x9003] = "2019:06:07 08:09:10"
+    (tmp_path / "dated").write_bytes(saved(QUARTERS, kind, exif=exif.tobytes()))
+    (tmp_path / "undated").write_bytes(saved(QUARTERS, kind))
+    decoded = []
+    monkeypatch.setattr(ImageFile.ImageFile, "load", lambda image: decoded.append(image))
+    assert exif_times(tmp_path / "dated") == (["2019:06:07 08:09:10"], "2020:01:02 03:04:05")
+    assert (exif_times(tmp_path / "undated"), decoded) == (([], ""), [])

@@ -83,7 +83,7 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self._send(answer)
 
-    do_POST = do_GET
+    do_POST = do_HEAD = do_GET
 
     def _send(self, answer):
         length = {"Content-Length": len(answer.body)} if answer.fault in {None, "cut"} else {}
@@ -91,6 +91,8 @@ class _Handler(BaseHTTPRequestHandler):
         head = "".join(f"{line}\r\n" for line in lines).encode()
         if answer.fault == "drip_headers":
             self.wfile.write(head + b"X-Slow: ")
+        elif self.command == "HEAD":
+            self.wfile.write(head + b"\r\n")
         else:
             self.wfile.write(
                 head + b"\r\n" + answer.body[: len(answer.body) // 2 if answer.fault == "cut" else None]

@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import json
 import time
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,6 +14,10 @@ from support.workspaces import SMALL_MODEL, write_manifest, write_recipe
 from vct107._workspace import Workspace
 
 QUICK = {"backoff_s": 0.01, "retries": 3, "patience_s": 5}
+
+# Four coloured quarters, 48 x 32 when upright, stored on their side as a phone does. Written by pillow-heif,
+# with the EXIF time 2024:07:31 23:30:00 and the offset -07:00.
+TURNED_HEIC = Path(__file__).with_name("turned.heic")
 
 
 def _flickr(root, world):
@@ -43,6 +48,20 @@ def _folder(root, world):
     return {"path": "../photos"}
 
 
+def _huggingface(root, world):
+    rows = [
+        {
+            "image": {"bytes": shot.data, "path": None},
+            "label": shot.label,
+            "date": shot.uploaded,
+            "id": shot.id,
+        }
+        for shot in world.shots
+    ]
+    pq.write_table(pa.Table.from_pylist(rows), root.with_name("dataset.parquet"))
+    return {"path": "../dataset.parquet"}
+
+
 def _release(root, world):
     rows = [
         {"id": shot.id, "url": world.url(shot), "label": shot.label, "owner": shot.owner}
@@ -59,6 +78,7 @@ SETUPS = {
     "commons": _commons,
     "flickr": _flickr,
     "folder": _folder,
+    "huggingface": _huggingface,
     "manifest": _manifest,
     "release": _release,
     "yfcc": _yfcc,

@@ -7,6 +7,7 @@ from vct107._sources.base import Photo, Source
 from vct107._sources.commons import Commons
 from vct107._sources.flickr import Flickr
 from vct107._sources.folder import Folder
+from vct107._sources.huggingface import HuggingFace
 from vct107._sources.manifest import Manifest
 from vct107._sources.release import Fetched
 from vct107._sources.service import Service
@@ -18,6 +19,7 @@ SOURCES: dict[str, type[Source]] = {
     "commons": Commons,
     "flickr": Flickr,
     "folder": Folder,
+    "huggingface": HuggingFace,
     "manifest": Manifest,
     "release": Fetched,
     "yfcc": Yfcc,

@@ -1,29 +1,26 @@
-"""The `folder` source: `label/year/*.jpg`."""
+"""The `folder` source: a folder for each class, with images at any depth."""
 
+import hashlib
 import os
+import posixpath
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 from vct107._console import count, notice
 from vct107._errors import InputError
-from vct107._files import digest
 from vct107._settings import clean_text
 from vct107._sources.base import FileSource, Photo, Request, id_of
-from vct107._sources.local_files import stamp_of
+from vct107._sources.folder_dates import Dated, date_of, is_dated
+from vct107._sources.labels import class_names
+from vct107._sources.local_files import stamp_of, walk, workspace_folders
+from vct107._sources.splits import sides_of, split_named
 
-_YEAR = "[12][0-9][0-9][0-9]"  # As a glob and as a regular expression.
-
-# Left by file managers, archivers and file systems.
-_CLUTTER = {
-    "thumbs.db",
-    "desktop.ini",
-    "__macosx",
-    "@eadir",
-    "lost+found",
-    "$recycle.bin",
-    "system volume information",
-}
+# What cameras, phones and editors put beside the images.
+_SIDECARS = {".xmp", ".aae", ".json", ".thm", ".pp3", ".dop", ".wav"}
+_VIDEOS = {".mov", ".mp4", ".m4v", ".avi", ".mts", ".m2ts", ".3gp", ".mkv", ".mpg", ".wmv", ".webm", ".lrv"}
 
 
 class Folder(FileSource):
@@ -31,61 +28,111 @@ class Folder(FileSource):
         return self.location(root)
 
     def stamp(self, root: Path) -> str | None:
-        """Notices a file that is added to a year's folder, or taken from it."""
-        years = sorted(self.location(root).glob(f"*/{_YEAR}"))
-        return digest([(path.parts[-2:], stamp_of(path)) for path in years]) if years else None
+        """Return a hash of the names and sizes of the files in the classes' folders."""
+        total = 0  # A sum, since the order of names depends on how the disk stores their accents.
+        try:
+            for path, entry in walk(self.location(root), workspace_folders(root)):
+                if "/" in path:
+                    line = f"{unicodedata.normalize('NFC', path)}\0{_size_of(entry)}"
+                    total += int.from_bytes(hashlib.sha256(os.fsencode(line)).digest()[:8])
+        except InputError:  # It is gone, or reading its photos fails too and says why.
+            return None
+        return f"{total % 2**64:016x}" if total else None
 
     def photos(self, request: Request) -> Iterator[Photo]:
-        root = request.root
-        top = self.existing_location(root)
+        top = self.existing_location(request.root)
         if not top.is_dir():
             raise InputError(f'{top} is not a folder. For a table of photos, set source.kind = "manifest".')
-        # The workspace may be among the photos, or be their folder; what it makes is no class.
-        ours = {(root / name).resolve() for name in (".", "store", "release", "results")}
-        for folder in sorted(ours):
-            if folder.parent == top.resolve() and any(folder.glob(_YEAR)):
-                raise InputError(
-                    f"{folder} looks like a class, and the workspace writes there. "
-                    "Move the classes to a folder of their own, and name that in source.path."
-                )
-        dated, unlabelled, labels = 0, 0, set()
-        for path in files_in(top, ours):
-            parts = path.relative_to(top).parts
-            if len(parts) == 1:
-                unlabelled += path.name != "vct107.toml"
-                continue
-            photo = _photo(path, parts)
-            dated += photo.uploaded is not None
-            labels.add(photo.label)
-            yield photo
+        ours = workspace_folders(request.root)
+        _check_no_class_is_ours(top, ours)
+        layout = _Layout(top, ours, request)
+        dated = unlabelled = 0
+        for path, _ in walk(top, ours):
+            if photo := layout.photo(path):
+                dated += photo.uploaded is not None
+                yield photo
+            else:
+                unlabelled += path != "vct107.toml"
         if not dated:
-            raise InputError(f"{top} holds no file laid out as label/year/picture, such as cat/2010/a.jpg.")
+            raise InputError(
+                f"{top} holds no image with a date in a folder of its class. Lay it out as cat/2010/a.jpg, "
+                "or as cat/a.jpg where EXIF or the name has the date. Or list the images in a table."
+            )
         if unlabelled:
             notice(f"collect: passed over {count(unlabelled, 'file')} in {top} but in no label's folder.")
 
 
-def _photo(path: Path, parts: tuple[str, ...]) -> Photo:
-    relative = "/".join(parts)
-    if re.search("[\ud800-\udfff]", relative):
-        raise InputError(f"The name {os.fsencode(path)!r} is not UTF-8. Rename it.")
-    year = parts[1].strip() if len(parts) > 2 and re.fullmatch(_YEAR, parts[1].strip()) else None
-    label = clean_text(parts[0]) or parts[0]
-    return Photo(label, id_of(relative), year, path=relative, stamp=stamp_of(path))
+class _Layout:
+    """What the folders mean: `label/...`, or `split/label/...` where the outer ones are all splits."""
+
+    def __init__(self, top: Path, ours: set[Path], request: Request) -> None:
+        self._top = top
+        starts = Counter(tuple(path.split("/")[:-1][:2]) for path, _ in walk(top, ours) if "/" in path)
+        outer = {start[0] for start in starts}
+        inner = {start[1] for start in starts if len(start) == 2}
+        has_inner_classes = bool(inner) and not any(map(is_dated, inner))
+        if has_inner_classes and all(map(is_dated, outer)):
+            raise InputError(
+                f"The folders of {top} are dates, such as {min(outer)!r}, where classes should be. "
+                "Put the class first, as in cat/2010/a.jpg, or list the images in a table."
+            )
+        self._has_splits = has_inner_classes and len(outer) > 1 and all(map(split_named, outer))
+        self._side_of = sides_of(outer, request) if self._has_splits else {}
+        labels: Counter[str] = Counter()
+        for start, files in starts.items():
+            if folders := self._below_split(list(start)):
+                labels[_label(folders[0])] += files
+        self._class_of = class_names(labels, request)
+
+    def photo(self, path: str) -> Photo | None:
+        """Return the row of a file, or None if it is in no class's folder."""
+        parts, file = path.split("/"), self._top / path
+        if not (folders := self._below_split(parts[:-1])):
+            return None
+        if re.search("[\ud800-\udfff]", path):
+            raise InputError(f"The name {os.fsencode(file)!r} is not UTF-8. Rename it.")
+        suffix = posixpath.splitext(path)[1].lower()
+        is_image = suffix not in _SIDECARS and suffix not in _VIDEOS
+        date, basis = date_of(file, folders[1:]) if is_image else Dated(None, None)
+        label = _label(folders[0])
+        return Photo(
+            label=self._class_of.get(label, label),
+            id=id_of(path),
+            uploaded=date,
+            path=path,
+            stamp=stamp_of(file),
+            released_side=self._side_of.get(parts[0]),
+            date_basis=basis,
+            fault=None if is_image else "not_a_picture",
+            detail=None if is_image else "it is a video or a sidecar file",
+        )
+
+    def _below_split(self, folders: list[str]) -> list[str]:
+        return folders[1:] if self._has_splits else folders
 
 
 def files_in(folder: Path, closed: set[Path]) -> Iterator[Path]:
-    """Files in name order. Links are followed, but never into `closed` or back up the tree."""
-    closed = closed | {folder.resolve()}
+    """Yield the files that `walk` finds, as paths that start with `folder`."""
+    return (folder / path for path, _ in walk(folder, closed))
+
+
+def _label(folder: str) -> str:
+    return clean_text(folder) or folder
+
+
+def _size_of(entry: os.DirEntry[str]) -> int | None:
     try:
-        entries = [(path, path.is_dir()) for path in sorted(folder.iterdir())]
-    except OSError as error:
-        raise InputError(
-            f"{error.filename} cannot be read: {error.strerror}. Open it up, or move it."
-        ) from error
-    for path, is_folder in entries:
-        if path.name.startswith(".") or path.name.lower() in _CLUTTER:
-            continue
-        if not is_folder:
-            yield path
-        elif path.resolve() not in closed:
-            yield from files_in(path, closed)
+        return entry.stat().st_size
+    except OSError:  # A broken link.
+        return None
+
+
+def _check_no_class_is_ours(top: Path, ours: set[Path]) -> None:
+    """The workspace may be among the photos, or be their folder. What it writes is no class."""
+    for folder in sorted(ours):
+        signs = ("[12][0-9][0-9][0-9]", "*.[jJ][pP][gG]", "*.[hH][eE][iI][cC]")
+        if folder.parent == top.resolve() and any(any(folder.glob(sign)) for sign in signs):
+            raise InputError(
+                f"{folder} looks like a class, and the workspace writes there. "
+                "Move the classes to a folder of their own, and name that in source.path."
+            )

@@ -1,6 +1,8 @@
 """Finding the user's files, and telling when they have changed."""
 
+import os
 import unicodedata
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +12,17 @@ from vct107._errors import InputError
 from vct107._files import digest, file_sha256, read_json, write_json
 
 _HASHED_AT_ONCE_BYTES = 32_000_000
+
+# Left by file managers, archivers and file systems.
+_CLUTTER = {
+    "thumbs.db",
+    "desktop.ini",
+    "__macosx",
+    "@eadir",
+    "lost+found",
+    "$recycle.bin",
+    "system volume information",
+}
 
 
 def stamp_of(path: Path) -> str | None:
@@ -36,6 +49,31 @@ def location_of(root: Path, path: str) -> Path:
     """Return what a path in the recipe names. It may start at `~`, and may have backslashes."""
     given = Path(path.replace("\\", "/"))
     return find_path(root, str(given.expanduser() if given.parts[:1] == ("~",) else given))
+
+
+def workspace_folders(root: Path) -> set[Path]:
+    """Return the folders that a workspace writes to, which may lie among the data that it reads."""
+    return {(root / name).resolve() for name in (".", "store", "release", "results")}
+
+
+def walk(folder: Path, closed: set[Path], start: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Yield the files under a folder in name order, each with its path from there.
+
+    Hidden files are passed over. Links are followed, but never into `closed` or back up the tree.
+    """
+    closed = closed | {folder.resolve()}
+    try:
+        with os.scandir(folder) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+    except OSError as error:
+        raise InputError(f"{folder} cannot be read: {error.strerror}. Open it up, or move it.") from error
+    for entry in entries:
+        if entry.name.startswith(".") or entry.name.lower() in _CLUTTER:
+            continue
+        if not (Path(entry).is_dir() if entry.is_symlink() else entry.is_dir()):
+            yield start + entry.name, entry
+        elif Path(entry).resolve() not in closed:
+            yield from walk(Path(entry), closed, f"{start}{entry.name}/")
 
 
 def content_hash(file: Path) -> str | None:

@@ -74,7 +74,7 @@ def test_a_new_period_and_class_fetch_only_their_cells(root, server, world):
 def test_a_removed_photo_leaves_no_trace_and_does_not_come_back(root, world):
     build(root, "download")
     row = collected(root)[0]
-    (shot,) = [shot for shot in world.shots if shot.id in (row["path"] or row["url"])]
+    (shot,) = [shot for shot in world.shots if shot.id == row["id"] or shot.id in (row["path"] or row["url"])]
     remove(Workspace.open(root), ids=[row["id"]])
     assert funnel(root)["collect"]["rejected"] == {"removed": 1}
     stages = build(write_recipe(root, source={"per_year": 50}), "download")
