@@ -3,13 +3,16 @@
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 
+from vct107._annotation.carry import carry_verdicts
 from vct107._annotation.review import QUEUE_FILE
+from vct107._census import Census
 from vct107._console import count, notice, progress, shell_word
 from vct107._errors import InputError, Vct107Error
 from vct107._executors.base import Executor, run_here, store
 from vct107._executors.spread import Shard, Spread
 from vct107._funnel import STAGE_NAMES, Funnel, Tally
 from vct107._ledger import Ledger
+from vct107._recipe import RECIPE_FILE, TEST_SHARE
 from vct107._removal import finish_removal
 from vct107._stages import collect, export, table_stages
 from vct107._stages.base import Job, Options, Stage
@@ -70,6 +73,8 @@ class OutstandingError(Vct107Error):
 def _check(job: Job, stages: Collection[str]) -> None:
     if job.is_shared and (job.options.resplit or not {*stages} & {*_SHARDED_STAGES}):
         raise InputError("A shard stops after cluster. Run the later stages, and --resplit, without --shard.")
+    if _is_whole_build(stages):
+        _check_searches_can_fill_quotas(job)
     if not job.options.resplit:
         return
     if "split" not in stages:
@@ -78,6 +83,17 @@ def _check(job: Job, stages: Collection[str]) -> None:
         raise InputError("A fetched release keeps its makers' split. Leave out --resplit.")
     if job.recipe.label.mode == "annotate" and "label" not in stages:
         raise InputError("--resplit needs the label stage to draw new test candidates. Leave out --only.")
+
+
+def _check_searches_can_fill_quotas(job: Job) -> None:
+    source, split = job.recipe.source, job.recipe.split
+    needed = split.test_per_year + split.min_train_per_year
+    if source.searches and split.test_share is None and source.per_year and source.per_year < needed:
+        raise InputError(
+            f"{job.workspace.root / RECIPE_FILE} cannot give a release: source.per_year is "
+            f"{source.per_year}, and the quotas of [split] ask for {needed} photos of a class in every year. "
+            f"Raise the one or lower the others, or set split.test_share = {TEST_SHARE} instead of them."
+        )
 
 
 def _run(job: Job, stages: Collection[str], executor: Executor) -> None:
@@ -143,7 +159,22 @@ def _collect(job: Job, stages: Collection[str]) -> Standing:
     standing = of_collect(job)
     if "collect" in stages:
         _report("collect", standing.tally, changed)
+        carry_verdicts(job.workspace)
+    if _is_whole_build(stages):
+        _check_it_can_end(job.workspace)
     return standing
+
+
+def _is_whole_build(stages: Collection[str]) -> bool:
+    return "collect" in stages and "export" in stages
+
+
+def _check_it_can_end(workspace: Workspace) -> None:
+    """Say before the hours of downloading and embedding that they would give no release."""
+    census = Census.collected(workspace)
+    if obstacles := census.obstacles(workspace):
+        opening = f"{workspace.root / RECIPE_FILE} cannot give a release. The source has these images:"
+        raise InputError("\n".join([opening, "", census.table(), "", *obstacles]))
 
 
 def _update(job: Job, stage: Stage, before: Standing, executor: Executor) -> Standing:

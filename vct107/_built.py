@@ -15,6 +15,7 @@ from vct107._encoder_spec import EncoderSpec
 from vct107._errors import InputError
 from vct107._packs import Embeddings, Pictures
 from vct107._recipe import RECIPE_FILE
+from vct107._release.columns import read_columns
 from vct107._release.index import INDEX_FILE, Release
 from vct107._workspace import Workspace
 
@@ -34,6 +35,7 @@ class Built:
             raise InputError(f"{root} has no release yet. Run `vct107 build {shell_word(root)}`.")
         self.release = Release.read(self.workspace.release)
         self.encoder = EncoderSpec(**exported["encoder"])
+        self._other_columns: list[str] = exported.get("other_columns", [])
         self._without_images: int = exported.get("without_images", 0)
 
     @property
@@ -50,6 +52,10 @@ class Built:
 
     def rows(self, period: str | None, split: str) -> pa.Table:
         return self.release.rows(self.workspace.release, period, split)
+
+    def with_other_columns(self, rows: pa.Table) -> pa.Table:
+        """Return some of the release's rows with all other columns of the source, published or not."""
+        return read_columns(self.workspace.store, rows, self._other_columns)
 
     def tables(self, period: str | None, split: str) -> Iterator[pa.Table]:
         return self.release.tables(self.workspace.release, period, split)

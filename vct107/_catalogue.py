@@ -51,7 +51,7 @@ class Catalogue:
     def loss_of(self, url: str) -> Loss | None:
         """Return why a URL was given up, if it was."""
         found = self._losses.run("SELECT * FROM rows WHERE origin = ? LIMIT 1", url).fetchone()
-        return found and Loss(*found[:-1], asked=bool(found[-1]))
+        return found and Loss._make([*found[:-1], bool(found[-1])])
 
     @cached_property
     def _cells(self) -> list[Cell]:

@@ -11,10 +11,12 @@ from vct107._console import count, format_table, some
 from vct107._packs import Pictures
 from vct107._periods import years_in
 from vct107._recipe import TEST_SHARE, Recipe
+from vct107._release.columns import names_in
+from vct107._settings import choices
 from vct107._workspace import Workspace
 
 _CLASSES_SHOWN = 50
-_COLUMNS = ["period", "owner", "stamp", "url", "released_side"]
+_COLUMNS = ["period", "owner", "stamp", "url", "released_side", "other_columns"]
 
 
 @dataclass
@@ -25,9 +27,12 @@ class Census:
     owners: Counter[tuple[str, int]] = field(default_factory=Counter)  # An ownerless image counts as one.
     with_sides: int = 0
     without_images: int = 0
+    columns: set[str] = field(default_factory=set)  # The names of the source's other columns.
 
     @classmethod
-    def of(cls, workspace: Workspace, periods: list[str], cells: Iterable[tuple[str, int, pa.Table]]) -> "Census":
+    def of(
+        cls, workspace: Workspace, periods: list[str], cells: Iterable[tuple[str, int, pa.Table]]
+    ) -> "Census":
         """Count the kept rows of each cell, which comes as its label, its year and its table."""
         census = cls(periods)
         has_embeddings = workspace.recipe.source.embeddings_file(workspace.root) is not None
@@ -36,6 +41,8 @@ class Census:
             census.by_year[label, year] = table.num_rows
             census.owners[label, year] = pc.count_distinct(table["owner"]).as_py() + table["owner"].null_count
             census.with_sides += table.num_rows - table["released_side"].null_count
+            if workspace.recipe.export.columns:
+                census.columns.update(names_in(table["other_columns"]))
             if has_embeddings:
                 no_file = table.filter(pc.field("stamp").is_null() & pc.field("url").is_null())
                 stored = Pictures(workspace.cell(label, year)).arrivals()
@@ -87,6 +94,9 @@ class Census:
             yield f'Annotators need images, and {lacking}. Set label.mode = "trusted", or add the images.'
         if self.without_images and recipe.export.pixels:
             yield f"export.pixels needs images, and {lacking}. Set it to false, or add the images."
+        for name in (name for name in recipe.export.columns if name not in self.columns):
+            others = choices(name, sorted(self.columns)) if self.columns else "Take it off the list"
+            yield f"export.columns: {name!r} is not among the source's other columns. {others}."
         years = sorted({year for _, year in self.by_year})
         if recipe.label.mode == "annotate" and recipe.label.screening_year not in {None, *years}:
             yield (
@@ -106,7 +116,8 @@ class Census:
             return None
         best = max(labels, key=lambda label: len(full_years[label]))
         short = [
-            f"{year} ({count(self.by_year[best, year], 'image')} of {count(self.owners[best, year], 'owner')})"
+            f"{year} ({count(self.by_year[best, year], 'image')} of "
+            f"{count(self.owners[best, year], 'owner')})"
             for year in years
             if year not in full_years[best]
         ]
@@ -114,8 +125,8 @@ class Census:
             f"The quotas of [split] keep a class only if it has {needed} images of {count(owners, 'owner')} "
             f"or more in every year, and none has. The nearest, {best!r}, falls short in {some(short)}. "
             "Any one of these would work:",
-            f"  Set split.test_share = {TEST_SHARE}, without split.test_per_year and split.min_train_per_year. "
-            "The split is then sized to the data, and keeps every class.",
+            f"  Set split.test_share = {TEST_SHARE}, without split.test_per_year and "
+            "split.min_train_per_year. The split is then sized to the data, and keeps every class.",
         ]
         if full := full_years[best]:
             kept = sum({*full} <= {*of_label} for of_label in full_years.values())

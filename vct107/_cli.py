@@ -78,7 +78,10 @@ def build(
     only: Annotated[StageName | None, typer.Option(help="Run this stage alone.")] = None,
     until: Annotated[StageName | None, typer.Option(help="Stop after this stage.")] = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Print the calls, photos, disk and time to expect, and stop.")
+        bool,
+        typer.Option(
+            "--dry-run", help="Print the images by class and period and the work to expect, and stop."
+        ),
     ] = False,
     allow_incomplete: AllowIncomplete = False,
     write_off: WriteOff = False,
@@ -198,7 +201,9 @@ def status(
     notes += [f"Looking mislabelled, and left to review: {left:,}"] if (left := reviews_left(job)) else []
     if as_json:
         stages = {name: tally.as_json() for name, tally in funnel.items()}
-        print(json.dumps({"stages": stages, "notes": notes, "next": next_step(job, funnel)}, indent=1))
+        dates = (job.workspace.read_state("collect") or {}).get("dates", {})
+        about = {"stages": stages, "periods": job.workspace.periods, "dates": dates}
+        print(json.dumps(about | {"notes": notes, "next": next_step(job, funnel)}, indent=1))
         return
     rows = [
         [name, "done" if t.done else "to do", f"{t.photos_in:,}", f"{t.kept:,}", f"{t.pending:,}", t.reasons]

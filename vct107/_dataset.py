@@ -14,11 +14,12 @@ import pyarrow as pa
 from PIL import Image
 
 from vct107._built import Built
+from vct107._cell import table_digest
 from vct107._files import digest
 from vct107._images import for_any_decoder, open_image
 from vct107._packs import read_picture
 from vct107._release.features import features
-from vct107._release.index import SPLITS
+from vct107._release.index import COLUMNS, SPLITS
 
 _PROTOCOL = "vct107-pack"
 
@@ -26,10 +27,10 @@ _PROTOCOL = "vct107-pack"
 def load_dataset(
     workspace: str | os.PathLike[str], period: str | None = None, split: "str | datasets.Split | None" = None
 ) -> "datasets.Dataset | datasets.DatasetDict":
-    """The release's rows, plus an `image` column that `open_image` decodes on access.
+    """The release's rows, plus the source's other columns and an `image` that is decoded on access.
 
     Without `period`, all periods. Without `split`, a `DatasetDict` of "train" and "test".
-    The pictures stay in the workspace: loading copies none.
+    The pictures stay in the workspace: loading copies none. Rows of embeddings alone have no `image`.
     """
     built = Built(workspace)
     period = None if period in {None, "default"} else str(period)
@@ -39,14 +40,20 @@ def load_dataset(
 
 
 def _dataset(built: Built, period: str | None, split: str) -> "datasets.Dataset":
-    rows = built.rows(period, split)
-    columns = features(built.release.labels, _PackedImage())
-    places = [{"path": _address(pack, row)} for pack, row in built.picture_places(rows)]
+    rows = built.with_other_columns(built.rows(period, split))
+    others = [name for name in rows.column_names if name not in COLUMNS]
+    contents = table_digest(rows.select(others))  # They can change while the release stays the same.
+    columns = features(built.release.labels, others, _PackedImage() if built.has_images else None)
+    if built.has_images:
+        places = [{"path": _address(pack, row)} for pack, row in built.picture_places(rows)]
+        rows = rows.append_column("image", pa.array(places, _PackedImage.pa_type))
     return datasets.Dataset(
-        rows.append_column("image", pa.array(places, _PackedImage.pa_type)).cast(columns.arrow_schema),
+        rows.cast(columns.arrow_schema),
         info=datasets.DatasetInfo(features=columns, config_name=period or "default"),
         split=datasets.NamedSplit(split),
-        fingerprint=digest(built.release.paths, str(built.workspace.root.absolute()), period, split),
+        fingerprint=digest(
+            built.release.paths, contents, str(built.workspace.root.absolute()), period, split
+        ),
     )
 
 

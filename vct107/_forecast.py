@@ -6,11 +6,13 @@ import sqlite3
 from contextlib import closing
 from typing import NamedTuple
 
+from vct107._census import Census
 from vct107._console import count, print_table
 from vct107._encoder_spec import DEFAULT_MODEL
 from vct107._sources.service import Service
 from vct107._stages import collect, collect_checks
 from vct107._stages.base import Job
+from vct107._stages.collect_sort import cell_tables, sort_into
 from vct107._status import survey
 
 # Assumed. No live service was measured.
@@ -35,32 +37,40 @@ class Forecast(NamedTuple):
     downloads: int
     local_bytes: int
     to_embed: int
+    census: Census | None = None  # Unknown until the searches have run.
 
 
 def forecast(job: Job) -> Forecast:
     """What is left to do, as far as the workspace's records tell."""
     source, funnel = job.recipe.source, survey(job)
-    state = collect.current(job.workspace)
+    workspace, state = job.workspace, collect.current(job)
     if state and funnel["collect"].done and (funnel["download"].done or not state["local"]):
         left = funnel["download"].pending
-        return Forecast(0, funnel["collect"].kept, False, left, 0, left + funnel["embed"].pending)
+        to_embed = left + funnel["embed"].pending
+        return Forecast(0, funnel["collect"].kept, False, left, 0, to_embed, Census.collected(workspace))
     if source.searches:
         return _of_searches(job)
     with closing(sqlite3.connect("")) as rows:
-        collect.sort_into(rows, job)
-        is_first = job.workspace.read_state("collect") is None
-        collect_checks.check(rows, job.workspace, collect.reasons_in(rows), first_time=is_first)
-        # A stamp starts with the file's size.
-        query = "SELECT count(*), count(path), total(CAST(stamp AS INTEGER)) FROM kept"
-        photos, local, local_bytes = rows.execute(query).fetchone()
-    return Forecast(0, photos, False, photos - local, int(local_bytes), photos)
+        periods = sort_into(rows, job).periods
+        collect_checks.check(rows, workspace, first_time=workspace.read_state("collect") is None)
+        photos = rows.execute("SELECT count(*) FROM kept").fetchone()[0]
+        downloads = local_bytes = new = 0
+        for path, url, stamp in rows.execute("SELECT path, url, stamp FROM kept"):
+            if job.catalogue and job.catalogue.from_origin(path or url):
+                continue
+            new += 1
+            downloads += bool(url and not path)
+            local_bytes += int(stamp.partition(":")[0]) if stamp else 0  # A stamp starts with the size.
+        census = Census.of(workspace, periods, cell_tables(rows))
+    has_embedded = job.pinned.is_resolved and any(cell.record("embed") for cell in workspace.cells())
+    return Forecast(0, photos, False, downloads, local_bytes, new if has_embedded else photos, census)
 
 
 def _of_searches(job: Job) -> Forecast:
     source = job.recipe.source
     calls = photos = downloads = to_embed = 0
-    for entry, year in itertools.product(job.recipe.classes, job.recipe.period_of_year):
-        more_calls, most = 0, source.per_year if year in source.years else 0
+    for entry, year in itertools.product(job.recipe.classes, job.workspace.years):
+        more_calls, most = 0, (source.per_year or 0) if year in source.years else 0
         if isinstance(source, Service):
             more_calls, most = source.outlook(job.workspace.store, entry.search or entry.name, year)
         cell = job.workspace.cell(entry.name, year)
@@ -73,6 +83,11 @@ def _of_searches(job: Job) -> Forecast:
 
 def print_forecast(job: Job) -> None:
     plan, source, net = forecast(job), job.recipe.source, job.recipe.net
+    if plan.census:
+        print(plan.census.table(), end="\n\n")
+        if obstacles := plan.census.obstacles(job.workspace):
+            print("This recipe cannot give a release.", *obstacles, "", sep="\n")
+    to_encode = 0 if source.embeddings_file(job.workspace.root) else plan.to_embed
     known_model = job.recipe.embed.model if job.recipe.embed.model in _MODELS else DEFAULT_MODEL
     width, speeds = _MODELS[known_model]
     embed_per_s = speeds[job.recipe.embed.precision]
@@ -89,7 +104,7 @@ def print_forecast(job: Job) -> None:
             f"assuming {download_per_s:g} photos a second from one host",
         ),
         "embed": (
-            plan.to_embed / embed_per_s,
+            to_encode / embed_per_s,
             f"{embed_per_s:g} a second: {known_model} on two CPU cores, no GPU",
         ),
         "do the rest": (plan.to_embed * _REST_S, "without annotation"),
@@ -115,9 +130,9 @@ def print_forecast(job: Job) -> None:
         rows[-1][-1] = (
             f"and one pass over the source's file for {count(len(job.recipe.classes), 'class', 'classes')}"
         )
-    if plan.to_embed:
+    if to_encode:
         basis = f"instead; assuming {_GPU_PER_S:,g} a second, which is not measured"
-        rows.append(["time to embed on a GPU", _time(plan.to_embed / _GPU_PER_S), basis])
+        rows.append(["time to embed on a GPU", _time(to_encode / _GPU_PER_S), basis])
     print_table(["to expect", "estimate", "basis"], rows, align="lrl")
 
 

@@ -62,17 +62,27 @@ class Pictures:
         return (Arrival(**row) for row in rows if row["id"] is not None)
 
     @cached_property
-    def places(self) -> dict[str, tuple[Path, int]]:
+    def places(self) -> dict[str, Place]:
         """The pack and row of each SHA-256."""
-        places: dict[str, tuple[Path, int]] = {}
+        places: dict[str, Place] = {}
         for path, pack in _packs(self._folder):
-            has_data = pack["data"].is_valid().to_pylist()
-            places |= {
-                sha: (path, row) for row, sha in enumerate(pack["sha256"].to_pylist()) if has_data[row]
-            }
+            sha256s, has_data = pack["sha256"].to_pylist(), pack["data"].is_valid().to_pylist()
+            places |= {sha256: (path, row) for row, sha256 in enumerate(sha256s) if has_data[row]}
+            if "other_pack" in pack.column_names:  # Format 1 has no such column.
+                places |= self._places_elsewhere(pack)
         return places
 
-    def place(self, sha256: str) -> tuple[Path, int]:
+    def _places_elsewhere(self, pack: pa.Table) -> dict[str, Place]:
+        rows = pack.select(["sha256", "other_pack", "other_row"]).drop_null().to_pylist()
+        packs = {name: self._cells / name for name in {row["other_pack"] for row in rows}}
+        packs = {name: path for name, path in packs.items() if path.exists()}
+        return {
+            row["sha256"]: (packs[row["other_pack"]], row["other_row"])
+            for row in rows
+            if row["other_pack"] in packs
+        }
+
+    def place(self, sha256: str) -> Place:
         if sha256 not in self.places:
             raise Vct107Error(
                 f"A picture is gone from {self._folder}. Delete that cell's folder and build again."
@@ -82,16 +92,21 @@ class Pictures:
     def read(self, sha256: str) -> bytes:
         return read_picture(*self.place(sha256))
 
-    def add(self, pictures: Sequence[tuple[Arrival, bytes]]) -> None:
-        """Write one pack. Bytes that the cell already has are not stored again."""
-        rows, new = [], {}
-        for row, (arrival, data) in enumerate(pictures):
-            known = arrival.sha256 in self.places or arrival.sha256 in new
-            rows.append(arrival._asdict() | {"data": None if known else data})
-            if not known:
-                new[arrival.sha256] = row
+    def add(self, pictures: Sequence[tuple[Arrival, bytes | Place]]) -> None:
+        """Write one pack, of pictures that come as their bytes or as their place in another cell."""
+        rows: list[dict[str, Any]] = []
+        new: dict[str, int] = {}
+        for arrival, content in pictures:
+            rows.append(arrival._asdict())
+            if arrival.sha256 in self.places or arrival.sha256 in new:
+                continue
+            if isinstance(content, bytes):
+                rows[-1]["data"], new[arrival.sha256] = content, len(rows) - 1
+            else:
+                pack, row = self.places[arrival.sha256] = content
+                rows[-1] |= {"other_pack": "/".join(pack.parts[-3:]), "other_row": row}
         path = _add_pack(self._folder, pa.Table.from_pylist(rows, _PICTURE_SCHEMA))
-        self.places.update({sha: (path, row) for sha, row in new.items()})
+        self.places.update({sha256: (path, row) for sha256, row in new.items()})
 
 
 def read_picture(pack: Path, row: int) -> bytes:

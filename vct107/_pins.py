@@ -42,6 +42,10 @@ class PinnedEncoder:
         return pinned
 
     @property
+    def is_resolved(self) -> bool:
+        return self._pinned() is not None
+
+    @property
     def source(self) -> str:
         """The model's folder or Hub name."""
         return str(self._folder) if self._folder.is_dir() else self._settings.model

@@ -41,6 +41,7 @@ def _entry(stage: str, row: dict[str, Any]) -> dict[str, Any]:
         "reason": row["outcome"],
         "label": row["label"],
         "year": row["year"],
+        "period": row["period"],
         "id": row["id"],
     }
     entry["origin"] = row["path"] or row["url"]

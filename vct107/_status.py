@@ -34,7 +34,7 @@ def survey(job: Job) -> Funnel:
 
 
 def of_collect(job: Job) -> Standing:
-    state = collect.current(job.workspace)
+    state = collect.current(job)
     if state is None:
         return Standing(Tally(done=False), {})
     cells = job.workspace.cells()
@@ -80,7 +80,7 @@ def verdicts_left(job: Job) -> list[str]:
         return []
     with Log(job.workspace.store) as log:
         index = Index(job.workspace, log)
-        if not index.is_built or index.rules != Rules.of(job.recipe):
+        if not index.is_built or index.rules != Rules.of(job.workspace):
             return []
         return outstanding(index.board(), log, log.respelled(job.recipe.label.annotators))
 

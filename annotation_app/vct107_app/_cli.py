@@ -31,7 +31,7 @@ def annotate(
     from vct107._annotation.workspace_desk import WorkspaceDesk
 
     desk = open_desk(folder)
-    if isinstance(desk, WorkspaceDesk) and desk.index.rules != Rules.of(desk.workspace.recipe):
+    if isinstance(desk, WorkspaceDesk) and desk.index.rules != Rules.of(desk.workspace):
         notice(f"The recipe has changed. The page follows it after `vct107 build {shell_word(folder)}`.")
     from vct107_app._server import serve
 

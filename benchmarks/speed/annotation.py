@@ -97,7 +97,7 @@ def make_workspace(root: Path, clusters: int) -> None:
                     uid=str(uuid.uuid4()), sheet=sheet, action="judge", chosen=[True] * 8 + [False] * 2
                 )
                 log.append(answer.verdict("earlier"))
-        Index(workspace, log).rebuild(cells, Rules.of(workspace.recipe), ENCODER)
+        Index(workspace, log).rebuild(cells, Rules.of(workspace), ENCODER)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vct107._built import Built
+from vct107._catalogue import Catalogue
 from vct107._console import progress
 from vct107._encoder_spec import EncoderSpec
 from vct107._errors import Vct107Error
@@ -58,7 +59,7 @@ def backbone_of(
 
 def features_of(built: Built, spec: EncoderSpec, load: "Callable[[], Encoder]") -> Features:
     """`load` is called only if some photo has no vector yet."""
-    encoder = cache(load)
+    encoder, catalogue = cache(load), Catalogue(built.workspace)
 
     def vectors(photos: Photos) -> NDArray[np.float32]:
         rows = photos.table()
@@ -70,7 +71,7 @@ def features_of(built: Built, spec: EncoderSpec, load: "Callable[[], Encoder]") 
         if missing:
             with built.workspace.writing(), progress("embed", sum(map(len, missing.values()))) as advance:
                 for cell, wanted in missing.items():
-                    if not wanted <= embed_missing(cell, wanted, spec.key, encoder, advance):
+                    if not wanted <= embed_missing(cell, wanted, spec.key, encoder, advance, catalogue):
                         raise Vct107Error(
                             f"{spec} gave a vector that is zero or not finite for a photo of {cell.label}."
                         )

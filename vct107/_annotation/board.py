@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from vct107._annotation.judgement import Summary, Wanted
 from vct107._annotation.verdict import Kind
 from vct107._annotation.worklist import Rules
+from vct107._maths.sized_split import size_of_test_set
 
 Standing = Literal["screening", "chosen", "screened out", "too small"]
 
@@ -64,6 +65,8 @@ class Board:
 
     def short_years(self, label: str) -> dict[int, int]:
         """The years that cannot reach the split's quotas, with the most photos that they can still have."""
+        if self.rules.test_share is not None:
+            return {}
         cells, needed = self.classes[label], self.rules.test_per_year + self.rules.min_train_per_year
         most = {y: cells[y].accepted + cells[y].unjudged if y in cells else 0 for y in self.rules.years}
         return {year: photos for year, photos in most.items() if photos < needed}
@@ -107,9 +110,16 @@ class Board:
         behind_screening = sum(map(self.rows_in, running)) - sum(
             self.classes[label][year].rows_left for label, year, _ in self.openings if label in running
         )
-        unfinished = sum(1 for label in self._chosen if self.rows_in(label) and not self.falls_short(label))
-        votes = (unfinished + self.room) * len(rules.years) * rules.test_per_year * (rules.agreement - 1)
-        return round(behind_screening * self.room / max(1, len(running))), votes
+        unfinished = [label for label in self._chosen if self.rows_in(label) and not self.falls_short(label)]
+        share_chosen = self.room / max(1, len(running))
+        tested = sum(map(self._test_size, unfinished)) + share_chosen * sum(map(self._test_size, running))
+        return round(behind_screening * share_chosen), round(tested * (rules.agreement - 1))
+
+    def _test_size(self, label: str) -> float:
+        if (test_share := self.rules.test_share) is None:
+            return len(self.rules.years) * self.rules.test_per_year
+        cells = self.classes[label].values()
+        return sum(size_of_test_set(cell.accepted + cell.unjudged, test_share) for cell in cells)
 
     def _openings(self, label: str) -> Iterator[Opening]:
         standing, cells = self.standing(label), self.classes[label]

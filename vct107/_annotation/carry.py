@@ -91,13 +91,20 @@ def _new_name(workspace: Workspace, collection: _Collection, old: str, judged: s
 def _carry_clusters(workspace: Workspace, log: Log, old: str, new: str, year: int) -> None:
     """The clusters that people judged stay as they were, unless the new name's cell has verdicts too."""
     source, target = workspace.cell(old, year), workspace.cell(new, year)
-    if target.folder.exists() and source.is_frozen and source.record("cluster") and not log.head_of(new, year):
+    if (
+        target.folder.exists()
+        and source.is_frozen
+        and source.record("cluster")
+        and not log.head_of(new, year)
+    ):
         table = source.table("cluster")
         target.write("cluster", table, fingerprint="", photos_in=table.num_rows)
         target.freeze()
 
 
-def _carry_to_new_years(workspace: Workspace, log: Log, collection: _Collection, label: str, year: int) -> None:
+def _carry_to_new_years(
+    workspace: Workspace, log: Log, collection: _Collection, label: str, year: int
+) -> None:
     present = collection.ids_in(label, year)
     for verdict in log.standing(label, year):
         moving = defaultdict(set)
@@ -111,7 +118,7 @@ def _carry_to_new_years(workspace: Workspace, log: Log, collection: _Collection,
 
 
 def _part(log: Log, verdict: Verdict, moving: dict[int, set[str]]) -> None:
-    """Leave in a verdict what it says of the images that stay, and add one for each year that others go to."""
+    """Leave a verdict the images that stay, and add a verdict for each year that others go to."""
     everyone = {*map(id_in, verdict.photos)}
     with log.transaction():
         for year, ids in sorted(moving.items()):

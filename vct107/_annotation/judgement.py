@@ -1,14 +1,16 @@
 """What one cell's verdicts imply. The page and the build both ask here, so they cannot disagree."""
 
 import json
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import islice, takewhile
+from itertools import takewhile
 from typing import NamedTuple
 
 from vct107._annotation.verdict import Frozen, Mark, Sheet, Verdict
 from vct107._annotation.worklist import Rules, Worklist
+from vct107._maths.sized_split import size_of_test_set
 
 
 class Ballot(NamedTuple):
@@ -124,11 +126,8 @@ class Judgement:
         """
         if self.rows or self._rules.agreement == 1:
             return {}
-        hopeful = (
-            key for key in self.worklist.by_turn if key in self.accepted and key not in self.voted_down
-        )
-        drawn = {*islice(hopeful, self._rules.test_per_year), *self.votes}
-        drawn.update(self._evenly[: min(self._rules.noise_sample, self._rules.test_per_year)])
+        candidates, test_size = self._test_candidates()
+        drawn = {*candidates, *self.votes, *self._evenly[: min(self._rules.noise_sample, test_size)]}
         waiting = {
             key: self._blind_votes(key) for key in self._evenly if key in drawn and key not in self.ballots
         }
@@ -179,6 +178,23 @@ class Judgement:
     @cached_property
     def _evenly(self) -> list[str]:
         return [key for key in self.worklist.by_lot if key in self.accepted]
+
+    def _test_candidates(self) -> tuple[list[str], int]:
+        """Return the photos that fill the cell's test set if none is voted down, and the size of that set."""
+        hopeful = [
+            key for key in self.worklist.by_turn if key in self.accepted and key not in self.voted_down
+        ]
+        if self._rules.test_share is None:
+            return hopeful[: self._rules.test_per_year], self._rules.test_per_year
+        candidates, test_size = [], 0
+        for photos, period_size in self.worklist.parts:
+            # A period may span cells. Each gives its share, as if the others had accepted as many as it.
+            weight = len(photos) / period_size
+            share = weight * size_of_test_set(len(photos & self.accepted) / weight, self._rules.test_share)
+            line, size = [key for key in hopeful if key in photos], math.ceil(round(share, 6))
+            candidates += line[: max(size, len(self.worklist.planned.intersection(line)))]
+            test_size += size
+        return candidates, test_size
 
     def _blind_votes(self, key: str) -> dict[str, bool]:
         return {voter: yes for voter, yes in self.votes.get(key, {}).items() if voter != self._author[key]}

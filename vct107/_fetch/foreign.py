@@ -1,5 +1,6 @@
 """A stranger's release. Only plain files inside its folder are read, and only values are taken from them."""
 
+import json
 import re
 from collections.abc import Iterator
 from itertools import pairwise
@@ -11,14 +12,17 @@ import pyarrow.parquet as pq
 
 from vct107._errors import InputError
 from vct107._files import replacing
-from vct107._periods import normalise_period, years_of
-from vct107._release.index import INDEX_FILE, DataFile, Release
+from vct107._periods import Calendar, months_of, normalise_period
+from vct107._release.index import COLUMNS, INDEX_FILE, DataFile, Release
 
 _INDEX_MEGABYTES = 20
+_MONTH = "[0-9]{4}(-0[1-9]|-1[0-2])?"
 _NEEDED = ("id", "url", "label", "uploaded", "sha256")
 _DESCRIBING = ("topic", "owner", "license", "page_url", "attribution", "label_basis")
 _SCHEMA = pa.schema(
-    dict.fromkeys([*_NEEDED[:-1], *_DESCRIBING, "released_sha256", "released_side"], pa.string())
+    dict.fromkeys(
+        [*_NEEDED[:-1], *_DESCRIBING, "released_sha256", "released_side", "other_columns"], pa.string()
+    )
 )
 
 
@@ -60,7 +64,9 @@ class ForeignRelease:
                         raise ValueError(f"it has no column {missing[0]}")
                     if file.metadata.num_rows != listed.rows:
                         raise ValueError(f"{INDEX_FILE} gives it another number of rows")
-                    columns = [name for name in (*_NEEDED, *_DESCRIBING) if name in names]
+                    columns = [
+                        name for name in (*_NEEDED, *_DESCRIBING, *self.index.columns) if name in names
+                    ]
                     yield from (
                         self._photos(batch, listed) for batch in file.iter_batches(10_000, columns=columns)
                     )
@@ -73,9 +79,13 @@ class ForeignRelease:
             raise ValueError(f"a row has no {empty[0]}")
         text = {name: batch[name].cast(pa.string()) for name in batch.schema.names}
         text["label"] = pa.array(self.index.labels).take(batch["label"])
-        years = pc.utf8_slice_codeunits(text["uploaded"], 0, 4).unique().to_pylist()
-        if not {*years} <= {*map(str, years_of(listed.period))}:
+        months = pc.utf8_slice_codeunits(text["uploaded"], 0, 7).unique().to_pylist()
+        calendar = Calendar([listed.period])
+        if not all(re.fullmatch(_MONTH, month) and calendar.period_of(month) for month in months):
             raise ValueError(f"a row's upload date is not in {listed.period}")
+        if others := [name for name in self.index.columns if name in batch.schema.names]:
+            values = pa.table({name: text.pop(name) for name in others}).to_pylist()
+            text["other_columns"] = pa.array(map(json.dumps, values), pa.string())
         text |= {"released_sha256": text["sha256"], "released_side": pa.repeat(listed.split, batch.num_rows)}
         return pa.table(
             [text.get(name, pa.nulls(batch.num_rows, pa.string())) for name in _SCHEMA.names], _SCHEMA.names
@@ -95,12 +105,14 @@ class ForeignRelease:
 
 def _check_index(index: Release) -> None:
     periods = [normalise_period(period) for period in index.periods]
-    if not periods or any(years_of(a)[-1] >= years_of(b)[0] for a, b in pairwise(periods)):
+    if not periods or any(months_of(a).stop > months_of(b).start for a, b in pairwise(periods)):
         raise ValueError("its periods are not in order and apart")
     if any(file.period not in periods for file in index.files):
         raise ValueError("a file's period is not among its periods")
     if not all(index.labels) or len({*index.labels}) < len(index.labels):
         raise ValueError("a label is empty, or listed twice")
+    if {*index.columns} & {*COLUMNS} or len({*index.columns}) < len(index.columns):
+        raise ValueError("a column is listed twice")
     if not re.fullmatch(r"\w{1,64}", index.id, re.ASCII):
         raise ValueError("its id is not a hash")
     index.model_dump_json()  # JSON can spell half a character, which no text can hold.

@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from vct107._console import notice, print_table, shell_word
+from vct107._periods import Calendar
 from vct107._rejections import listed
 from vct107._sources.release import ROWS_FILE
 from vct107._stages.base import Job
@@ -43,16 +44,16 @@ def _states(counts: Counter[str]) -> dict[str, int]:
 
 
 def _survey(job: Job) -> tuple[dict[tuple[str, str], Counter[str]], list[dict[str, Any]]]:
-    period_of = job.recipe.period_of_year
+    calendar = Calendar(job.workspace.periods)
     counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     with pq.ParquetFile(job.workspace.store / ROWS_FILE) as file:
         for batch in file.iter_batches(columns=["label", "uploaded"]):
             for row in batch.to_pylist():
-                if period := period_of.get(int((row["uploaded"] or "0")[:4])):
+                if row["uploaded"] and (period := calendar.period_of(row["uploaded"])):
                     counts[row["label"], period].update(["released", "present"])
     lost = []
     for entry in listed(job, lambda outcome: True, until="download"):
-        if period := period_of.get(entry["year"]):
+        if period := entry["period"]:
             state = entry["reason"] if entry["reason"] in _STATES else "missing"
             counts[entry["label"], period].update({state: 1, "present": -1})
             lost.append(

@@ -240,7 +240,7 @@ def _first_by_lot(images: _Images, among: NDArray[np.bool_], most: NDArray[np.in
     rows = np.flatnonzero(among)
     rows = rows[np.lexsort([images.lot[rows], images.stratum[rows]])]
     strata = images.stratum[rows]
-    return rows[np.arange(len(rows)) - np.searchsorted(strata, strata) < most[strata]]
+    return np.asarray(rows[np.arange(len(rows)) - np.searchsorted(strata, strata) < most[strata]])
 
 
 def _can_test(label: str, photos: Sequence[Candidate], near: Near) -> list[bool]:

@@ -7,6 +7,7 @@ from vct107._annotation.report import Report
 from vct107._encoder_spec import EncoderSpec
 from vct107._funnel import Funnel, Tally
 from vct107._recipe import Recipe
+from vct107._release.columns import name_in_release
 
 
 @dataclass(frozen=True)
@@ -15,8 +16,16 @@ class Account:
     encoder: EncoderSpec
     funnel: Funnel
     labels: list[str]
+    periods: list[str]
     inherited_id: str | None = None  # That of the release which was fetched.
     checks: Report | None = None  # Where people annotated.
+    has_own_split: bool = False  # The source says on which side its images are.
+    without_images: int = 0  # Rows that came as embeddings alone.
+
+    @property
+    def columns(self) -> list[str]:
+        """The source's other columns that are published, as the release names them."""
+        return [*dict.fromkeys(map(name_in_release, self.recipe.export.columns))]
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -24,17 +33,25 @@ class Account:
             "encoder": asdict(self.encoder),
             "funnel": {name: asdict(tally) for name, tally in self.funnel.items()},
             "labels": self.labels,
+            "periods": self.periods,
+            "has_own_split": self.has_own_split,
+            "without_images": self.without_images,
             "inherited_id": self.inherited_id,
             "checks": self.checks and self.checks.model_dump(mode="json"),
         }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
+        """What format 1 did not store has the only value that it could have there."""
+        recipe = Recipe.model_validate(stored["recipe"])
         return cls(
-            Recipe.model_validate(stored["recipe"]),
+            recipe,
             EncoderSpec(**stored["encoder"]),
             {name: Tally(**tally) for name, tally in stored["funnel"].items()},
             stored["labels"],
+            stored.get("periods", recipe.listed_periods),
             stored["inherited_id"],
             Report.model_validate(stored["checks"]) if stored.get("checks") else None,
+            stored.get("has_own_split", False),
+            stored.get("without_images", 0),
         )

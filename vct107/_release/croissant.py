@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import quote
 
+from vct107._periods import Unit, months_of, period_name
 from vct107._release.index import COLUMNS, SPLITS, Release
 
 _CR_TERMS = [
@@ -48,10 +50,17 @@ def describe(release: Release, description: str | None, sha256_of: Mapping[str, 
         "description": description or "Dated, labelled photos, for measuring how image classifiers age.",
         "identifier": release.id,
         "license": "Each photo keeps its own licence, which the column license names.",
-        "temporalCoverage": f"{release.periods[0][:4]}/{release.periods[-1][-4:]}",
+        "temporalCoverage": _coverage(release.periods),
         "distribution": [*files, *file_sets],
-        "recordSet": [_labels(release), *(_photos(split, release.pixels) for split in splits)],
+        "recordSet": [_labels(release), *(_photos(split, release) for split in splits)],
     }
+
+
+def _coverage(periods: list[str]) -> str:
+    """Return an ISO 8601 interval: of years where they are whole, and else of months."""
+    first, last = months_of(periods[0])[0], months_of(periods[-1])[-1]
+    unit: Unit = "year" if (first % 12, last % 12) == (0, 11) else "month"
+    return "/".join(period_name(range(month, month + 1), unit) for month in (first, last))
 
 
 def _labels(release: Release) -> dict[str, Any]:
@@ -65,13 +74,13 @@ def _labels(release: Release) -> dict[str, Any]:
     }
 
 
-def _photos(split: str, pixels: bool) -> dict[str, Any]:
+def _photos(split: str, release: Release) -> dict[str, Any]:
     fields = []
-    for name, meaning in COLUMNS.items():
-        field = _field(split, name, "sc:Integer" if name in {"label", "year"} else "sc:Text")
+    for name, meaning in (COLUMNS | dict.fromkeys(release.columns, "A column of the source.")).items():
+        field = _field(split, quote(name, safe=""), "sc:Integer" if name in {"label", "year"} else "sc:Text")
         source = {"fileSet": {"@id": f"{split}-files"}, "extract": {"column": name}}
         fields.append(field | {"description": meaning, "source": source})
-    if pixels:
+    if release.pixels:
         source = {"fileSet": {"@id": f"{split}-files"}, "extract": {"column": "image"}}
         source["transform"] = {"jsonPath": "bytes"}
         fields.append(_field(split, "image", "sc:ImageObject") | {"source": source})

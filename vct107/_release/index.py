@@ -10,8 +10,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from vct107._errors import InputError, check_format_version
 from vct107._files import read_json
+from vct107._periods import PERIOD_PATTERN
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 INDEX_FILE = "release.json"
 CARD_FILE = "README.md"
 CROISSANT_FILE = "croissant.json"
@@ -24,17 +25,17 @@ COLUMNS = {
     "owner": "Who uploaded it.",
     "uploaded": "ISO 8601 in UTC, as exact as the source knows it.",
     "year": "The year of the upload.",
-    "period": "The run of years that holds the upload.",
+    "period": "The run of years, quarters or months that holds the upload.",
     "license": "The photo's own licence.",
     "page_url": "The photo's page at the source.",
-    "sha256": "The hash of the picture's file, as the source gave it.",
+    "sha256": "The hash of the picture's file, as the source gave it. Without one, that of its embedding.",
     "attribution": "The credit to give with it: title, author, licence and link.",
     "label_basis": "What its label rests on: source, agreed, seen or inferred.",
 }
 
 _SCHEMA = pa.schema(dict.fromkeys(COLUMNS, pa.string()) | {"label": pa.int64(), "year": pa.int32()})
 
-Period = Annotated[str, Field(pattern=r"^[0-9]{4}(-[0-9]{4})?$")]
+Period = Annotated[str, Field(pattern=PERIOD_PATTERN)]
 
 
 class DataFile(BaseModel):
@@ -56,6 +57,7 @@ class Release(BaseModel):
     labels: list[str]
     model: str | None = None  # The one that embedded its pictures.
     pixels: bool = False
+    columns: list[str] = Field(default_factory=list)  # The source's other columns that it holds, as text.
     files: list[DataFile]
 
     @classmethod
@@ -75,7 +77,10 @@ class Release(BaseModel):
 
     def rows(self, folder: Path, period: str | None, split: str) -> pa.Table:
         """One split of one period, or of all periods for None, without pixels."""
-        return pa.concat_tables([_SCHEMA.empty_table(), *self.tables(folder, period, split)])
+        return pa.concat_tables([self._empty_table(), *self.tables(folder, period, split)])
+
+    def _empty_table(self) -> pa.Table:
+        return pa.schema([*_SCHEMA, *((name, pa.string()) for name in self.columns)]).empty_table()
 
     def tables(self, folder: Path, period: str | None, split: str) -> Iterator[pa.Table]:
         """The same rows, a part at a time."""
@@ -86,9 +91,9 @@ class Release(BaseModel):
         for path in (f.path for f in self.files if f.split == split and period in {None, f.period}):
             try:
                 with pq.ParquetFile(folder / path) as file:
-                    for batch in file.iter_batches(50_000, columns=[*COLUMNS]):
+                    for batch in file.iter_batches(50_000, columns=[*COLUMNS, *self.columns]):
                         # The empty table gives nulls for a column that an earlier release lacks.
-                        both = [_SCHEMA.empty_table(), pa.table(batch)]
+                        both = [self._empty_table(), pa.table(batch)]
                         yield pa.concat_tables(both, promote_options="default")
             except (FileNotFoundError, pa.ArrowInvalid) as error:
                 raise InputError(

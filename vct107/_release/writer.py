@@ -20,7 +20,7 @@ from vct107._release.card import render_card
 from vct107._release.croissant import describe
 from vct107._release.facts import Facts
 from vct107._release.features import features
-from vct107._release.index import CARD_FILE, COLUMNS, CROISSANT_FILE, INDEX_FILE, SPLITS, DataFile, Release
+from vct107._release.index import CARD_FILE, CROISSANT_FILE, INDEX_FILE, SPLITS, DataFile, Release
 from vct107._release.pixels import without_metadata
 from vct107._workspace import Workspace
 
@@ -36,7 +36,7 @@ def write_release(
 ) -> tuple[Release, Facts]:
     """Holds one file's rows at a time. `total` is for the progress."""
     folder, recipe, facts = workspace.release, account.recipe, Facts()
-    files, sha256_of, schema = [], {}, features(account.labels).arrow_schema
+    files, sha256_of, schema = [], {}, features(account.labels, account.columns).arrow_schema
 
     def written(period: str, split: str, advance: Advance) -> Iterator[pa.Table]:
         # One empty file would make `datasets` fail the whole load, and no part is empty.
@@ -44,22 +44,25 @@ def write_release(
             facts.add(rows.append_column("side", pa.repeat(split, rows.num_rows)))
             codes = pc.index_in(rows["label"], value_set=pa.array(account.labels))
             coded = rows.set_column(rows.schema.get_field_index("label"), "label", codes)
-            table = coded.select([*COLUMNS]).cast(schema).combine_chunks()
+            table = coded.select(schema.names).cast(schema).combine_chunks()
             for part in _parts(workspace, table, account, advance):
-                path, sha256_of[path] = _write_data(folder, f"{period}-{split}", part)
+                path, sha256_of[path] = _write_data(
+                    folder, f"{period.lower().replace('..', '-to-')}-{split}", part
+                )
                 about = {"path": path, "period": period, "split": split, "rows": len(part)}
                 files.append(DataFile.model_validate(about))
             yield table
 
     with progress("export", total) as advance:
-        digests = [stream_digest(written(p, split, advance)) for p in recipe.periods for split in SPLITS]
+        digests = [stream_digest(written(p, split, advance)) for p in account.periods for split in SPLITS]
     release = Release(
         id=account.inherited_id or digest(account.labels, digests),
         name=recipe.name,
-        periods=recipe.periods,
+        periods=account.periods,
         labels=account.labels,
         model=account.encoder.model,
         pixels=recipe.export.pixels,
+        columns=account.columns,
         files=files,
     )
     write_bytes(folder / CARD_FILE, render_card(release, facts, account).encode())
@@ -72,7 +75,7 @@ def write_release(
 def delete_data(folder: Path, keep: Collection[str] = ()) -> None:
     """Delete the data files that we wrote, and no others."""
     for old in (folder / "data").glob("*.parquet"):
-        if re.fullmatch(r"[0-9-]+-(train|test)-[0-9a-f]{16}", old.stem) and f"data/{old.name}" not in keep:
+        if re.fullmatch(r"[0-9qto-]+-(train|test)-[0-9a-f]{16}", old.stem) and f"data/{old.name}" not in keep:
             old.unlink()
 
 
@@ -92,7 +95,9 @@ def _parts(workspace: Workspace, table: pa.Table, account: Account, advance: Adv
         advance(1)
         if size_bytes >= _FILE_BYTES or end == table.num_rows:
             columns = [*table[end - len(images) : end].columns, pa.array(images, datasets.Image.pa_type)]
-            yield pa.table(columns, schema=features(account.labels, datasets.Image()).arrow_schema)
+            yield pa.table(
+                columns, schema=features(account.labels, account.columns, datasets.Image()).arrow_schema
+            )
             images, size_bytes = [], 0
 
 

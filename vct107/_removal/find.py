@@ -13,7 +13,7 @@ from vct107._sources import SERVICES
 from vct107._sources.replies import Replies
 from vct107._workspace import Workspace
 
-_KEYS = ("id", "owner", "sha256", "released_sha256", "keeper")
+_KEYS = ("id", "owner", "sha256", "released_sha256", "embedding_sha256", "keeper")
 
 
 class Found(NamedTuple):
@@ -52,7 +52,7 @@ def table_rows(path: Path) -> Iterator[dict[str, Any]]:
 
 
 def _sha256s(row: Mapping[str, Any]) -> Iterable[str]:
-    return filter(None, (row.get("sha256"), row.get("released_sha256")))
+    return filter(None, (row.get("sha256"), row.get("released_sha256"), row.get("embedding_sha256")))
 
 
 def _stored_rows(workspace: Workspace) -> Iterator[Mapping[str, Any]]:

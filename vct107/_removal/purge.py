@@ -19,12 +19,14 @@ from vct107._files import replacing
 from vct107._losses import read_losses, write_losses
 from vct107._packs import purge_packs
 from vct107._release.account import Account
+from vct107._release.columns import COLUMNS_FILE
 from vct107._release.index import CARD_FILE, CROISSANT_FILE, INDEX_FILE, Release
 from vct107._removal.find import table_rows
 from vct107._sources import SERVICES
 from vct107._sources.release import ROWS_FILE
 from vct107._sources.replies import Replies
 from vct107._stages import collect
+from vct107._stages.collect_sort import as_removed
 from vct107._tombstones import Tombstones
 from vct107._workspace import Workspace
 
@@ -38,14 +40,16 @@ def purge(workspace: Workspace, tombstones: Tombstones) -> None:
         for cell in cells:
             _purge_cell(cell, tombstones)
             advance(1)
-    for path in (*workspace.store.glob("ledger/*.parquet"), workspace.store / QUEUE_FILE):
+    store = workspace.store
+    for path in (*store.glob("ledger/*.parquet"), store / QUEUE_FILE, store / COLUMNS_FILE):
         _rewrite(path, tombstones, lambda row: None)
-    # These two keep a blank row for each photo, so that the funnel still adds up.
-    _rewrite(workspace.store / ROWS_FILE, tombstones, collect.as_removed)
+    # These keep a blank row for each photo, so that the funnel still adds up.
+    _rewrite(workspace.store / ROWS_FILE, tombstones, as_removed)
+    _rewrite(workspace.store / collect.LAST_ROWS_FILE, tombstones, as_removed)
     _rewrite(
         workspace.store / collect.REJECTED_FILE,
         tombstones,
-        lambda row: collect.as_removed(row) | {"outcome": row["outcome"]},
+        lambda row: as_removed(row) | {"outcome": row["outcome"]},
     )
     if Log.exists(workspace.store):
         with Log(workspace.store) as log:
@@ -80,9 +84,8 @@ def _purge_release(workspace: Workspace, tombstones: Tombstones) -> None:
             yield rows.set_column(rows.schema.get_field_index("label"), "label", labels).filter(stay)
 
     account = Account.from_json(exported)
-    recipe = account.recipe.model_copy(update={"periods": release.periods})
     total = sum(file.rows for file in release.files)
-    write_release(workspace, staying, total, replace(account, recipe=recipe, labels=release.labels))
+    write_release(workspace, staying, total, replace(account, periods=release.periods, labels=release.labels))
 
 
 def _purge_cell(cell: Cell, tombstones: Tombstones) -> None:
@@ -96,7 +99,7 @@ def _purge_cell(cell: Cell, tombstones: Tombstones) -> None:
             continue
         table = cell.table(path.stem)
         if path.stem == "collect":
-            rows = [collect.as_removed(row) if tombstones.cover(row) else row for row in table.to_pylist()]
+            rows = [as_removed(row) if tombstones.cover(row) else row for row in table.to_pylist()]
         elif path.stem == WORKLIST or (path.stem == "cluster" and cell.is_frozen):
             rows = [row for row in table.to_pylist() if not tombstones.cover(row)]
         else:

@@ -17,7 +17,7 @@ from vct107._errors import ImageError, Vct107Error
 from vct107._net.api import Api, CallFailedError
 from vct107._net.client import Client, Reply, host_of
 from vct107._net.pauses import CallLog, Limit, Pauses
-from vct107._settings import Name
+from vct107._settings import Count, Name
 from vct107._sources.base import Photo, Request, Source
 from vct107._sources.query import parse_search
 from vct107._sources.replies import Replies

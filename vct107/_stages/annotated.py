@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
+from itertools import compress, groupby
 from typing import Any
 
 from vct107._annotation.advice import Advisor
@@ -16,11 +16,15 @@ from vct107._annotation.worklist import COLUMNS, WORKLIST, Rules, Worklist
 from vct107._cell import KEPT, PENDING, Cell, stage_table
 from vct107._console import count, some
 from vct107._ledger import Ledger
-from vct107._maths.partition import TEST, line_up, lot
+from vct107._maths import partition
+from vct107._maths.partition import TEST, lot
+from vct107._maths.sized_split import SizedRules
+from vct107._scratch import Shelf
 from vct107._stages.base import Job
 from vct107._stages.candidates import Candidates
 
 Row = dict[str, Any]
+_Line = tuple[str, dict[str, Row]]  # A label, and by id the worklist's columns that say what is tested.
 
 _LEFT_OUT = {"screened out": "screened_out", "too small": "class_too_small"}
 
@@ -31,23 +35,48 @@ def lay_out(job: Job, cells: Sequence[Cell], log: Log, is_shared: Callable[[Row]
     A photo that `is_shared` with another cell gets no turn: a verdict there may reject it after its votes.
     """
     pool = Candidates(job, cells, "cluster")
-    owners = (cell.kept("cluster", collect=["owner"])["owner"].drop_null().to_pylist() for cell in cells)
-    photos_of = Counter(owner for of_cell in owners for owner in of_cell)
-    for label in pool.cells_of:
-        photos = [photo for of_cell in pool.of(label).values() for photo in of_cell]
-        line = line_up(label, photos, pool.rules, pool.near, photos_of, pool.released.of_owners)
-        turns = {photos[row].id: turn for turn, row in enumerate(line)}
+    if isinstance(pool.rules, SizedRules):
+        lines = _sized_lines(pool, pool.rules)
+    else:
+        lines = _quota_lines(pool, pool.rules, cells)
+    for label, line in lines:
         for cell in pool.cells_of[label]:
-            described = {"cluster": ["cluster", "distance"], "collect": ["page_url", "attribution"]}
+            described = {"cluster": ["cluster", "distance"], "collect": ["page_url", "attribution", "period"]}
             rows = cell.kept("cluster", download=["sha256"], **described).to_pylist()
             for place, row in enumerate(sorted(rows, key=lambda row: lot(job.recipe.seed, row["id"]))):
-                row |= {
-                    "outcome": KEPT,
-                    "lot": place,
-                    "turn": None if is_shared(row) else turns.get(row["id"]),
-                }
+                row |= {"outcome": KEPT, "lot": place} | line.get(row["id"], {})
+                if is_shared(row):
+                    row["turn"] = None
             cell.write(WORKLIST, stage_table(rows, **COLUMNS), fingerprint="", photos_in=len(rows))
-    return Index(job.workspace, log).rebuild(cells, Rules.of(job.recipe), job.pinned.spec.key)
+    return Index(job.workspace, log).rebuild(cells, Rules.of(job.workspace), job.encoder_spec.key)
+
+
+def _quota_lines(pool: Candidates, rules: partition.Rules, cells: Sequence[Cell]) -> Iterator[_Line]:
+    owners = (cell.kept("cluster", collect=["owner"])["owner"].drop_null().to_pylist() for cell in cells)
+    photos_of = Counter(owner for of_cell in owners for owner in of_cell)
+    owner_sides = pool.released.of_owners(if_both=TEST)
+    for label in pool.cells_of:
+        photos = [photo for of_cell in pool.of(label).values() for photo in of_cell]
+        line = partition.line_up(label, photos, rules, pool.near, photos_of, owner_sides)
+        yield label, {photos[row].id: {"turn": turn} for turn, row in enumerate(line)}
+
+
+def _sized_lines(pool: Candidates, rules: SizedRules) -> Iterator[_Line]:
+    """Split as if every photo were accepted. That test set is voted on, and reserves fill its gaps."""
+    classes = Shelf(
+        (label, [photo for of_cell in pool.of(label).values() for photo in of_cell])
+        for label in pool.cells_of
+    )
+    split = pool.split_by_size(classes, rules)
+    for label, photos in classes.items():
+        sizes = Counter(photo.period for photo in photos)
+        line: dict[str, Row] = {photo.id: {"period_size": sizes[photo.period]} for photo in photos}
+        planned = [photo.id for photo, end in zip(photos, split.outcomes[label], strict=True) if end == TEST]
+        reserves = [photo.id for photo in compress(photos, split.reserves[label])]
+        reserves.sort(key=lambda photo_id: lot(rules.seed, photo_id))
+        for turn, photo_id in enumerate(planned + reserves):
+            line[photo_id] |= {"turn": turn, "planned": turn < len(planned)}
+        yield label, line
 
 
 def close_lines(job: Job, cells: Sequence[Cell]) -> None:
@@ -63,7 +92,7 @@ def close_lines(job: Job, cells: Sequence[Cell]) -> None:
 
 def outcomes(job: Job, cells: Sequence[Cell], log: Log, board: Board) -> Iterator[list[Row]]:
     """The rows of each cell, from the verdicts that there were when the build came to this stage."""
-    advisor, head = Advisor(job.workspace, job.pinned.spec.key), job.verdict_head[0]
+    advisor, head = Advisor(job.workspace, job.encoder_spec.key), job.verdict_head[0]
     ledger = Ledger(job.workspace).sides()
     for label, group in groupby(cells, lambda cell: cell.label):
         photos = {cell: cell.kept(WORKLIST, worklist=["sha256"]).to_pylist() for cell in group}

@@ -9,8 +9,10 @@ import pyarrow as pa
 from threadpoolctl import ThreadpoolController
 
 from vct107._annotation.log import Log
+from vct107._catalogue import Catalogue
 from vct107._cell import Cell, Record
 from vct107._console import Advance
+from vct107._encoder_spec import EncoderSpec
 from vct107._files import digest
 from vct107._net.hosts import Hosts
 from vct107._net.pauses import Pauses
@@ -44,6 +46,25 @@ class Job:
     def hosts(self) -> Hosts:
         locks = self.workspace.locks if self.is_shared else None
         return Hosts(self.recipe.net, Pauses(self.workspace.store), locks, insists=self.options.write_off)
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self.workspace)
+
+    @cached_property
+    def source_stamp(self) -> str | None:
+        return self.recipe.source.stamp(self.workspace.root)
+
+    @property
+    def precomputed(self) -> EncoderSpec | None:
+        """The spec of `source.embeddings` as it was last collected, if the recipe names such a file."""
+        file_sha256 = (self.workspace.read_state("collect") or {}).get("embeddings")
+        return EncoderSpec.precomputed(file_sha256) if file_sha256 else None
+
+    @cached_property
+    def encoder_spec(self) -> EncoderSpec:
+        """Names the embeddings that the stages work on. Ask for it only after `collect`."""
+        return self.precomputed or self.pinned.spec
 
     @cached_property
     def tombstones(self) -> Tombstones:

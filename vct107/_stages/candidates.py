@@ -1,15 +1,17 @@
 """A class's photos as the split sees them: each with the side that earlier releases bind it to."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import compress, groupby
 
 import numpy as np
 
 from vct107._cell import Cell
+from vct107._errors import InputError
 from vct107._ledger import Ledger
 from vct107._maths.partition import TEST, TRAIN, Candidate, Rules
 from vct107._maths.similarity import near_any
+from vct107._maths.sized_split import SizedRules, SizedSplit, sized_split
 from vct107._packs import Embeddings
 from vct107._stages.base import Job
 
@@ -21,14 +23,21 @@ class Candidates:
 
     def __init__(self, job: Job, cells: Sequence[Cell], stage: str) -> None:
         self._job, self._stage, recipe = job, stage, job.recipe
-        self.rules = Rules(list(recipe.period_of_year), seed=recipe.seed, **recipe.split.model_dump())
+        split, test_share = recipe.split, job.workspace.test_share
+        self.rules: Rules | SizedRules
+        if test_share is None:
+            quotas = split.test_per_year, split.min_train_per_year
+            self.rules = Rules(job.workspace.years, *quotas, split.owner_disjoint, recipe.seed)
+        else:
+            self.rules = SizedRules(test_share, split.owner_disjoint, recipe.seed)
         self.cells_of = {label: list(group) for label, group in groupby(cells, lambda cell: cell.label)}
         self.released = Ledger(job.workspace).sides()
 
     def of(self, label: str) -> dict[Cell, list[Candidate]]:
         """A copy that takes a released photo's place is bound to that photo's side."""
         cells = self.cells_of[label]
-        photos = {c: c.kept(self._stage, collect=["owner"], download=["sha256"]).to_pylist() for c in cells}
+        columns = {"collect": ["owner", "period", "released_side"], "download": ["sha256"]}
+        photos = {cell: cell.kept(self._stage, **columns).to_pylist() for cell in cells}
         gone = self._gone_vectors(label, {photo["sha256"] for rows in photos.values() for photo in rows})
         candidates: dict[Cell, list[Candidate]] = {cell: [] for cell in cells}
         for cell, rows in photos.items():
@@ -37,9 +46,22 @@ class Candidates:
             by_id = self.released.of("id", (photo["id"] for photo in rows))
             for photo in rows:
                 side = by_picture.get(photo["sha256"]) or by_id.get(photo["id"])
+                if side and photo["released_side"] not in {None, side}:
+                    raise InputError(
+                        f"The source puts {photo['id']!r} in the {photo['released_side']} split, and it was "
+                        f"released in the {side} split. Build with --resplit to follow the source. Models "
+                        "that were trained on the earlier release must then not be tested on the new one."
+                    )
+                side = side or photo["released_side"]
                 copies = _NO_SIDES if side else copied.get(photo["id"], _NO_SIDES)
-                candidates[cell].append(Candidate(photo["id"], cell.year, photo["owner"], side, copies))
+                candidate = Candidate(
+                    photo["id"], cell.year, photo["owner"], side, copies, period=photo["period"]
+                )
+                candidates[cell].append(candidate)
         return candidates
+
+    def split_by_size(self, classes: Mapping[str, Sequence[Candidate]], rules: SizedRules) -> SizedSplit:
+        return sized_split(classes, rules, self.near, self.released.of_owners(if_both=TRAIN))
 
     def near(self, label: str, rows: Sequence[int], others: Sequence[int]) -> Collection[int]:
         vectors = np.concatenate([part for cell in self.cells_of[label] if len(part := self._vectors(cell))])
@@ -66,7 +88,7 @@ class Candidates:
         """By side, the cached vectors of a class's released photos that are candidates no more."""
         parts = defaultdict(list)
         for cell in self._job.workspace.stored_cells(label) if self.released else ():
-            embeddings = Embeddings(cell, self._job.pinned.spec.key)
+            embeddings = Embeddings(cell, self._job.encoder_spec.key)
             gone = self.released.of("sha256", embeddings.known() - present)
             for side in (TRAIN, TEST):
                 if sha256s := sorted(sha256 for sha256 in gone if gone[sha256] == side):
@@ -75,4 +97,4 @@ class Candidates:
 
     def _vectors(self, cell: Cell) -> np.ndarray:
         sha256s = cell.kept(self._stage, download=["sha256"])["sha256"].to_pylist()
-        return Embeddings(cell, self._job.pinned.spec.key).read(sha256s)
+        return Embeddings(cell, self._job.encoder_spec.key).read(sha256s)

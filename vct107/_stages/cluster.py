@@ -18,7 +18,7 @@ def _cluster(job: Job, cell: Cell) -> pa.Table:
     if any(photo["id"] not in frozen for photo in photos):  # Newcomers may give rejected photos their owners.
         frozen = {id: place for id, place in frozen.items() if place["outcome"] == KEPT}
     late = [photo for photo in photos if photo["id"] not in frozen]
-    vectors = Embeddings(cell, job.pinned.spec.key).read([photo["sha256"] for photo in late])
+    vectors = Embeddings(cell, job.encoder_spec.key).read([photo["sha256"] for photo in late])
     for photo, number, distance in zip(
         late, *cluster(vectors, job.recipe.cluster.k, job.recipe.seed), strict=True
     ):

@@ -69,7 +69,7 @@ def _collect(job: Job, before: dict[str, Any] | None, source_is_gone: bool = Fal
                 embeddings = source.embeddings_file(workspace.root)
                 of_source["embeddings"] = file_sha256(embeddings) if embeddings else None
                 (workspace.store / LAST_ROWS_FILE).unlink(missing_ok=True)
-            collect_checks.check(rows, job, found, first_time=before is None)
+            collect_checks.check(rows, workspace, first_time=before is None)
             if not source.searches:
                 collect_checks.tell_of_gone(rows, workspace)
             workspace.write_state("periods", found.choice._asdict() if found.choice else {})
@@ -85,7 +85,6 @@ def _collect(job: Job, before: dict[str, Any] | None, source_is_gone: bool = Fal
 def _described(rows: sqlite3.Connection, job: Job, found: Sorted) -> dict[str, Any]:
     local, with_sides = rows.execute("SELECT count(path), count(released_side) FROM kept").fetchone()
     dates = dict(rows.execute("SELECT date_basis, count(*) FROM kept WHERE date_basis != '' GROUP BY 1"))
-    columns = rows.execute("SELECT DISTINCT key FROM kept, json_each(other_columns) ORDER BY key")
     return {
         "fingerprint": _fingerprint(job.workspace),
         "source": job.recipe.source.model_dump(include={"kind", "path"}),
@@ -95,9 +94,8 @@ def _described(rows: sqlite3.Connection, job: Job, found: Sorted) -> dict[str, A
         "local": local,
         "with_sides": with_sides,
         "dates": dates,
-        "columns": [name for (name,) in columns],
         "source_notes": found.request.notes,
-        "notes": collect_checks.notes(job.recipe, found, dates),
+        "notes": collect_checks.notes(found, dates),
     }
 
 
@@ -151,7 +149,9 @@ def _lists_the_same(job: Job, state: dict[str, Any]) -> bool:
         cells = []
         for label, year, table in cell_tables(rows):
             cell = job.workspace.cell(label, year)
-            if not cell.record("collect") or cell.table("collect", columns).select(columns) != table.select(columns):
+            if not cell.record("collect") or cell.table("collect", columns).select(columns) != table.select(
+                columns
+            ):
                 return False
             cells.append([label, year])
     return bool(cells == state["cells"])
@@ -167,7 +167,7 @@ def _has_only_moved(job: Job, before: dict[str, Any]) -> bool:
 
 
 def _last_rows(workspace: Workspace, before: dict[str, Any], request: Request) -> Iterator[Photo]:
-    """Yield the rows of the last collection, which are first put by, since sorting them rewrites the cells."""
+    """Yield the rows of the last collection, from a copy, since sorting them rewrites the cells."""
     path = workspace.store / LAST_ROWS_FILE
     if not path.exists():
         _write_tables(path, _collected_tables(workspace))

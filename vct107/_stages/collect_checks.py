@@ -2,26 +2,32 @@
 
 import sqlite3
 
+from vct107._census import Census
 from vct107._console import count, notice, some
 from vct107._errors import InputError
+from vct107._periods import years_in
 from vct107._recipe import RECIPE_FILE, Recipe
 from vct107._sources.manifest import Manifest
+from vct107._stages.collect_sort import Sorted, reasons_in
 from vct107._workspace import Workspace
 
+_DATE_BASES = {"folder": "folders", "exif": "EXIF", "name": "file names"}
 
-def check(rows: sqlite3.Connection, workspace: Workspace, rejected: dict[str, int], first_time: bool) -> None:
+
+def check(rows: sqlite3.Connection, workspace: Workspace, first_time: bool) -> None:
     """Refuse a source of which nothing can be used: the recipe or the manifest is then wrong."""
-    kept, found, path = rows.execute(
-        "SELECT count(*), sum(stamp IS NOT NULL OR path IS NULL), min(path) FROM kept"
-    ).fetchone()
+    at_hand = "coalesce(stamp, embedding_row) IS NOT NULL OR path IS NULL"
+    kept, found, path = rows.execute(f"SELECT count(*), sum({at_hand}), min(path) FROM kept").fetchone()
     if not kept:
         first, last = rows.execute("SELECT min(year), max(year) FROM rejected").fetchone()
         nothing = "the searches found nothing" if workspace.recipe.source.searches else "it is empty"
-        reasons = ", ".join(f"{n:,} {reason}" for reason, n in rejected.items()) or nothing
+        reasons = ", ".join(f"{n:,} {reason}" for reason, n in reasons_in(rows).items()) or nothing
         years = f" Its photos are from {first} to {last}." if first else ""
+        advice = "Set periods, and classes if you list them, to match it."
+        if first and not workspace.recipe.source.searches:
+            advice += f' With periods = "auto", its dates decide. By year, it has:\n\n{_by_year(rows)}'
         raise InputError(
-            f"{workspace.root / RECIPE_FILE}: no photo of the source can be used ({reasons})."
-            f"{years} Set periods, and classes if you list them, to match it."
+            f"{workspace.root / RECIPE_FILE}: no photo of the source can be used ({reasons}).{years} {advice}"
         )
     if not found and first_time:
         folder = workspace.recipe.source.picture_folder(workspace.root)
@@ -32,11 +38,39 @@ def check(rows: sqlite3.Connection, workspace: Workspace, rejected: dict[str, in
     source = workspace.recipe.source
     if isinstance(source, Manifest):
         query = "SELECT id, min(owner), max(owner) FROM kept GROUP BY id HAVING min(owner) != max(owner)"
-        for photo_id, one, other in rows.execute(query):
+        if contested := rows.execute(query).fetchone():
+            photo_id, one, other = contested
             raise InputError(
                 f"{source.location(workspace.root)}: the id {photo_id!r} has two owners, {one!r} and "
                 f"{other!r}. An id names one photo across all labels: make ids unique, or drop the column."
             )
+
+
+def _by_year(rows: sqlite3.Connection) -> str:
+    counts = rows.execute("SELECT label, year, count(*) FROM rejected WHERE year GROUP BY 1, 2").fetchall()
+    census = Census(sorted({str(year) for _, year, _ in counts}))
+    for label, year, n in counts:
+        census.by_year[label, year] = census.by_period[label, str(year)] = n
+    return census.table()
+
+
+def notes(found: Sorted, dates: dict[str, int]) -> list[str]:
+    """Return what `status` and the data card must say of the collection."""
+    said = [*found.request.notes]
+    if written_off := [*dict.fromkeys(found.request.written_off)]:
+        said.append(
+            f"Searches that kept failing were written off: {some(written_off)}. --ask-again takes them up."
+        )
+    if dates:
+        counts = (f"{dates.get(basis, 0):,} from {name}" for basis, name in _DATE_BASES.items())
+        said.append(f"Dates: {', '.join(counts)}.")
+    if found.choice:
+        said.append(f"The periods were chosen from the dates: {', '.join(found.periods)}.")
+        if unsettled := [period for period in found.periods if period not in found.choice.settled]:
+            said.append(
+                f"Too small to compare so far, and free to change as the data grows: {some(unsettled)}."
+            )
+    return said
 
 
 def tell_of_gone(rows: sqlite3.Connection, workspace: Workspace) -> None:
@@ -46,17 +80,24 @@ def tell_of_gone(rows: sqlite3.Connection, workspace: Workspace) -> None:
         now = rows.execute("SELECT id FROM kept WHERE label = ? AND year = ?", (cell.label, cell.year))
         gone |= {(cell.label, i) for i in {*cell.kept("collect")["id"].to_pylist()} - {i for (i,) in now}}
     if gone:
-        gone.difference_update(
-            rows.execute("SELECT label, id FROM kept UNION ALL SELECT label, id FROM rejected")
-        )
+        listed = rows.execute("SELECT id FROM kept UNION ALL SELECT id FROM rejected")
+        wanted = {photo_id for _, photo_id in gone}
+        still_listed = {photo_id for (photo_id,) in listed if photo_id in wanted}
+        gone = {(label, photo_id) for label, photo_id in gone if photo_id not in still_listed}
     _say(
         f"the source no longer lists {count(len(gone), 'photo')}, which the release loses, under the labels",
         sorted({repr(label) for label, _ in gone}),
     )
 
 
-def advise(rows: sqlite3.Connection, recipe: Recipe, rejected: dict[str, int]) -> None:
+def advise(rows: sqlite3.Connection, recipe: Recipe, periods: list[str]) -> None:
     """Say now what would otherwise come as a surprise after hours of embedding."""
+    rejected = reasons_in(rows)
+    if "coarse_date" in rejected:
+        notice(
+            f"collect: {count(rejected['coarse_date'], 'photo')} left out, with a date too coarse for the "
+            "periods. Whole years as periods would take them."
+        )
     if ownerless := rows.execute("SELECT count(*) FROM kept WHERE owner IS NULL").fetchone()[0]:
         notice(f"collect: no owner is known for {count(ownerless, 'photo')}, so each is its own owner.")
     if "over_quota" in rejected:
@@ -72,25 +113,24 @@ def advise(rows: sqlite3.Connection, recipe: Recipe, rejected: dict[str, int]) -
         [repr(i) for (i,) in differing],
     )
     if not recipe.is_fetched:
-        _advise_on_counts(rows, recipe)
+        _advise_on_counts(rows, recipe, years_in(periods))
 
 
-def _advise_on_counts(rows: sqlite3.Connection, recipe: Recipe) -> None:
+def _advise_on_counts(rows: sqlite3.Connection, recipe: Recipe, years: list[int]) -> None:
     found = {
         (label, year): n
         for label, year, n in rows.execute("SELECT label, year, count(*) FROM kept GROUP BY 1, 2")
     }
     labels = [entry.name for entry in recipe.classes] or sorted({label for label, _ in found})
-    photos = {
-        (label, year): found.get((label, year), 0) for label in labels for year in recipe.period_of_year
-    }
-    if recipe.source.searches:
-        quota = recipe.source.per_year
+    photos = {(label, year): found.get((label, year), 0) for label in labels for year in years}
+    if recipe.source.searches and (quota := recipe.source.per_year):
         short = [f"{label!r} in {year} ({n:,})" for (label, year), n in photos.items() if n < quota]
         _say(
             f"{len(short):,} of {count(len(photos), 'search', 'searches')} fell short of {quota:,} photos",
             short,
         )
+    if recipe.split.test_share or rows.execute("SELECT count(released_side) FROM kept").fetchone()[0]:
+        return
     needed = recipe.split.test_per_year + recipe.split.min_train_per_year
     _say(
         f"classes with under {needed} photos (split.test_per_year + split.min_train_per_year) in some year "

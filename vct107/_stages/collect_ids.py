@@ -32,14 +32,16 @@ def keep_ids_of_moved_files(rows: sqlite3.Connection, job: Job) -> None:
 
 
 def _pass_on_ids(rows: sqlite3.Connection, job: Job) -> None:
-    for column in ("id", "origin", "size_bytes"):
+    for column in ("id", "origin", "size_bytes", "sha256"):
         rows.execute(f"CREATE INDEX vanished_by_{column} ON vanished ({column})")
     rows.execute(
         "CREATE TABLE newcomers AS SELECT rowid AS number, path, stamp FROM found "
         "WHERE path IS NOT NULL AND id NOT IN (SELECT id FROM stored) AND id = id_of(path)"
     )
     # Those that took over an id in an earlier build come first, so that no copy takes it from them.
-    newcomers = rows.execute("SELECT * FROM newcomers ORDER BY path NOT IN (SELECT origin FROM stored), number")
+    newcomers = rows.execute(
+        "SELECT * FROM newcomers ORDER BY path NOT IN (SELECT origin FROM stored), number"
+    )
     for number, path, stamp in newcomers:
         if (photo_id := _earlier_id(rows, job, path, stamp)) is not None:
             rows.execute("UPDATE found SET id = ? WHERE rowid = ?", (photo_id, number))
@@ -50,12 +52,13 @@ def _earlier_id(rows: sqlite3.Connection, job: Job, path: str, stamp: str | None
     if known := rows.execute("SELECT id FROM vanished WHERE origin = ?", (path,)).fetchone():
         return str(known[0])
     # A stamp starts with the file's size. Only a file of the right size is read.
-    query = "SELECT sha256, id, origin FROM vanished WHERE size_bytes = CAST(? AS INTEGER) ORDER BY origin"
-    if not (same_size := rows.execute(query, (stamp,)).fetchall()):
+    same_size = "SELECT 1 FROM vanished WHERE size_bytes = CAST(? AS INTEGER) LIMIT 1"
+    if not rows.execute(same_size, (stamp,)).fetchone():
         return None
     try:
         data = job.recipe.source.read_image(job.workspace.root, path, job.recipe.download.max_megabytes)
     except ImageError:
         return None  # The download stage tries it again, and records the reason.
-    sha256 = hashlib.sha256(data).hexdigest()
-    return next((str(photo_id) for other, photo_id, _ in same_size if other == sha256), None)
+    query = "SELECT id FROM vanished WHERE sha256 = ? ORDER BY origin"
+    same = rows.execute(query, (hashlib.sha256(data).hexdigest(),)).fetchone()
+    return str(same[0]) if same else None

@@ -1,8 +1,11 @@
 """dedup: of each group of near copies in a cell, keep the largest picture, then the earliest."""
 
+from typing import Any
+
 import pyarrow as pa
 
 from vct107._cell import KEPT, Cell, stage_table
+from vct107._maths.partition import TEST
 from vct107._maths.similarity import find_copies
 from vct107._packs import Embeddings
 from vct107._stages.base import Job, Stage, cell_by_cell
@@ -12,15 +15,21 @@ def _settings(job: Job) -> tuple[float, float]:
     return job.recipe.dedup.threshold, job.recipe.dedup.between_owners
 
 
+def _preference(photo: dict[str, Any]) -> tuple[bool, int, str, str]:
+    pixels = (photo["width"] or 0) * (photo["height"] or 0)
+    return photo["released_side"] != TEST, -pixels, photo["uploaded"], photo["id"]
+
+
 def _dedup(job: Job, cell: Cell) -> pa.Table:
     photos = cell.kept(
-        "embed", collect=["owner", "uploaded"], download=["sha256", "width", "height"]
+        "embed", collect=["owner", "uploaded", "released_side"], download=["sha256", "width", "height"]
     ).to_pylist()
-    photos.sort(key=lambda photo: (-photo["width"] * photo["height"], photo["uploaded"], photo["id"]))
-    vectors = Embeddings(cell, job.pinned.spec.key).read([photo["sha256"] for photo in photos])
+    photos.sort(key=_preference)
+    vectors = Embeddings(cell, job.encoder_spec.key).read([photo["sha256"] for photo in photos])
     rows = [{"id": photo["id"], "outcome": KEPT} for photo in photos]
     for row, copy in find_copies(vectors, [photo["owner"] for photo in photos], *_settings(job)).items():
-        rows[row] |= {"outcome": "duplicate", "keeper": photos[copy.keeper]["id"], "score": copy.score}
+        if photos[row]["released_side"] != TEST:  # A published test set stays whole.
+            rows[row] |= {"outcome": "duplicate", "keeper": photos[copy.keeper]["id"], "score": copy.score}
     return stage_table(rows, keeper=pa.string(), score=pa.float32())
 
 

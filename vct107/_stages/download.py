@@ -27,13 +27,14 @@ def _run(job: Job, cells: Sequence[Cell], advance: Advance) -> Iterator[Made]:
     with_urls = []
     for cell in cells:
         intake = Intake(job, cell)
+        intake.adopt()
         files = intake.wanted_files()
         advance(len(intake.photos) - len(files) - len(intake.wanted_urls(placeholders)))
         for photo, result in zip(files, map_ahead(partial(_read, job), files, _THREADS), strict=True):
             intake.add(photo, result)
             advance(1)
         intake.save()
-        if all(photo["path"] for photo in intake.photos):
+        if not intake.remote:
             yield Made(cell, intake.table(placeholders))
         else:
             with_urls.append(cell)

@@ -18,7 +18,9 @@ from vct107._funnel import Funnel
 from vct107._ledger import Ledger
 from vct107._maths.agreement import Stratum
 from vct107._periods import years_of
+from vct107._recipe import TEST_SHARE
 from vct107._release.account import Account
+from vct107._release.columns import with_columns, write_columns
 from vct107._release.index import COLUMNS
 from vct107._stages.annotated import close_lines
 from vct107._stages.base import Job, chain
@@ -38,23 +40,33 @@ def run(job: Job, inputs: Mapping[Cell, Record], funnel: Funnel) -> None:
     from vct107._release.writer import write_release  # It imports `datasets`, which takes a second.
 
     if not (cells := [cell for cell, record in inputs.items() if record.kept]):
-        raise Vct107Error(
-            "No class has enough photos in every year, so no release was written. Lower split.test_per_year "
-            "or split.min_train_per_year, or change periods; `status` names each class and year."
-        )
+        raise Vct107Error(_why_empty(funnel))
     for_ledger = {"collect": ["owner"], "download": ["sha256"], "split": ["side"]}
     Ledger(job.workspace).add((cell.kept("split", **for_ledger) for cell in cells), job.recipe.seed)
     origin = job.workspace.read_state("origin") if job.recipe.is_fetched else None
     labels = origin["labels"] if origin else sorted({cell.label for cell in cells})
     annotated_here = job.recipe.label.mode == "annotate" and not origin
     checks = _report(cells) if annotated_here else None
-    account = Account(job.recipe, job.pinned.spec, funnel, labels, origin["id"] if origin else None, checks)
+    account = Account(
+        job.recipe,
+        job.encoder_spec,
+        funnel,
+        labels,
+        job.workspace.periods,
+        inherited_id=origin["id"] if origin else None,
+        checks=checks,
+        has_own_split=job.workspace.has_own_split,
+        without_images=sum(cell.kept("split", download=["width"])["width"].null_count for cell in cells),
+    )
     if annotated_here:
         close_lines(job, cells)
 
     def rows_of(period: str, side: str) -> Iterator[pa.Table]:
-        return (_rows(cell, side) for cell in cells if cell.year in years_of(period))
+        published = job.recipe.export.columns
+        return (_rows(cell, period, side, published) for cell in cells if cell.year in years_of(period))
 
+    others = (cell.kept("split", collect=["other_columns"]) for cell in cells)
+    other_columns = write_columns(job.workspace.store, others)
     release, facts = write_release(job.workspace, rows_of, funnel["split"].kept, account)
     if release.pixels:
         _warn_of_licenses(facts.licenses)
@@ -63,8 +75,20 @@ def run(job: Job, inputs: Mapping[Cell, Record], funnel: Funnel) -> None:
         **account.as_json(),
         "photos": sum(file.rows for file in release.files),
         "files": release.paths,
+        "other_columns": other_columns,
     }
     job.workspace.write_state("export", state)
+
+
+def _why_empty(funnel: Funnel) -> str:
+    name, tally = next((name, tally) for name, tally in funnel.items() if not tally.kept)
+    if "class_too_small" in tally.rejected:
+        return (
+            "No class has enough photos in every year, so no release was written. Lower split.test_per_year "
+            f"or split.min_train_per_year, set split.test_share = {TEST_SHARE} instead of them, or change "
+            "periods; `status` names each class and year."
+        )
+    return f"No photo is left after the {name} stage ({tally}), so no release was written."
 
 
 def _fingerprint(job: Job, inputs: Mapping[Cell, Record], funnel: Funnel) -> str:
@@ -73,10 +97,11 @@ def _fingerprint(job: Job, inputs: Mapping[Cell, Record], funnel: Funnel) -> str
     return digest(_VERSION, chain(inputs), job.recipe.model_dump(exclude_defaults=True), counts)
 
 
-def _rows(cell: Cell, side: str) -> pa.Table:
-    described = [name for name in COLUMNS if name not in {"id", "sha256", "label_basis"}]
+def _rows(cell: Cell, period: str, side: str, published: list[str]) -> pa.Table:
+    described = [name for name in [*COLUMNS, "other_columns"] if name not in {"id", "sha256", "label_basis"}]
     rows = cell.kept("split", collect=described, download=["sha256"], label=["label_basis"], split=["side"])
-    return rows.filter(pc.equal(rows["side"], side)).drop_columns("side")
+    rows = rows.filter((pc.field("side") == side) & (pc.field("period") == period))
+    return with_columns(rows.drop_columns(["side", "other_columns"]), rows["other_columns"], published)
 
 
 def _report(cells: list[Cell]) -> Report:

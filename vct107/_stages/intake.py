@@ -11,7 +11,7 @@ from vct107._images import Decoded, check_pixels, check_size
 from vct107._losses import Loss, read_losses, write_losses
 from vct107._net.client import NotYetError
 from vct107._net.schedule import NotAskedError, SilentHostError
-from vct107._packs import PHOTOS_PER_PACK, Arrival, Pictures
+from vct107._packs import PHOTOS_PER_PACK, Arrival, Pictures, Place
 from vct107._placeholders import Placeholders
 from vct107._sources.release import Fetched
 from vct107._stages.base import Job
@@ -38,21 +38,52 @@ def keeps_changed(job: Job) -> bool:
     return isinstance(job.recipe.source, Fetched) and job.recipe.source.keep_changed
 
 
+def _can_do_without(photo: Row) -> bool:
+    """Tell whether a row brings its own embedding, and has neither a file nor a URL to ask."""
+    has_image = photo["stamp"] if photo["path"] else photo["url"]
+    return bool(photo["embedding_sha256"]) and not has_image
+
+
+def _is_same_file(photo: Row, arrival: Arrival) -> bool:
+    """Tell whether what came from a photo's origin is still that photo. Of a file that has gone, ids tell."""
+    if photo["path"] and photo["stamp"] is None:
+        return bool(photo["id"] == arrival.id)
+    return bool(photo["stamp"] == arrival.stamp)
+
+
 class Intake:
     def __init__(self, job: Job, cell: Cell) -> None:
         self.cell, self._job, self._limits = cell, job, limits_of(job)
-        columns = ["path", "stamp", "url", "owner", "released_sha256"]
+        columns = ["path", "stamp", "url", "owner", "released_sha256", "embedding_sha256"]
         self.photos: list[Row] = cell.kept("collect", collect=columns).to_pylist()
         self._pictures = Pictures(cell)
         self._arrivals, self._losses = self._pictures.arrivals(), read_losses(cell)
-        self._pack: list[tuple[Arrival, bytes]] = []
+        self._pack: list[tuple[Arrival, bytes | Place]] = []
         self.bytes_in_hand = 0
 
+    @property
+    def remote(self) -> list[Row]:
+        return [photo for photo in self.photos if photo["url"] and not photo["path"]]
+
+    def adopt(self) -> None:
+        """Take over what the workspace has of a photo under another label, year or id, without reading it."""
+        catalogue = self._job.catalogue
+        if not catalogue:
+            return
+        for photo in (photo for photo in self.photos if not self._arrival(photo)):
+            origin = photo["path"] or photo["url"]
+            same = [arrival for arrival in catalogue.from_origin(origin) if _is_same_file(photo, arrival)]
+            if same and (place := catalogue.place_of(same[0].sha256)):
+                self._take(same[0]._replace(id=photo["id"], owner=photo["owner"]), place)
+            elif not (photo["path"] or photo["id"] in self._losses) and (loss := catalogue.loss_of(origin)):
+                self._losses[photo["id"]] = loss._replace(owner=photo["owner"])
+
     def wanted_files(self) -> list[Row]:
-        return [photo for photo in self.photos if photo["path"] and not self._arrival(photo)]
+        files = (photo for photo in self.photos if photo["path"] and not _can_do_without(photo))
+        return [photo for photo in files if not self._arrival(photo)]
 
     def wanted_urls(self, placeholders: Placeholders) -> list[Row]:
-        remote = [photo for photo in self.photos if not photo["path"]]
+        remote = self.remote
         if not self._job.options.ask_again:
             return [photo for photo in remote if not self._arrival(photo) and not self._is_dead(photo)]
         return [
@@ -78,10 +109,14 @@ class Intake:
         arrival = Arrival(
             photo["id"], origin, photo["owner"], photo["stamp"], sha256, width, height, len(data)
         )
+        self._take(arrival, self._job.catalogue.place_of(sha256) or data)
+
+    def _take(self, arrival: Arrival, content: bytes | Place) -> None:
         self._arrivals[arrival.id] = arrival
         self._losses.pop(arrival.id, None)
-        self._pack.append((arrival, data))
-        self.bytes_in_hand += len(data)
+        self._pack.append((arrival, content))
+        if isinstance(content, bytes):
+            self.bytes_in_hand += len(content)
         if len(self._pack) == PHOTOS_PER_PACK or self.bytes_in_hand >= PACK_BYTES:
             self.save()
 
@@ -115,6 +150,8 @@ class Intake:
 
     def _row(self, photo: Row, placeholders: Placeholders) -> Row:
         if (arrival := self._arrival(photo)) is None:
+            if _can_do_without(photo):
+                return {"id": photo["id"], "outcome": KEPT, "sha256": photo["embedding_sha256"]}
             loss = self._losses[photo["id"]]
             return {"id": photo["id"], "outcome": loss.outcome, "detail": loss.detail}
         try:

@@ -35,7 +35,7 @@ def _settings(job: Job) -> object:
         return "trusted", job.verdict_head  # Flags and reviews hold in either mode.
     # Which photos are voted on follows the split's rules.
     split = (
-        recipe.split.model_dump(),
+        recipe.split.model_dump(exclude_none=True),
         recipe.dedup.leak_threshold,
         recipe.periods,
         Ledger(job.workspace).number,

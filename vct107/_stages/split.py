@@ -1,4 +1,4 @@
-"""split: draw each class's test photos for every year, and keep training apart from them."""
+"""split: draw each class's test photos, and keep training apart from them."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 
 from vct107._cell import KEPT, PENDING, Cell, stage_table
-from vct107._console import Advance, count
+from vct107._console import Advance, count, some
 from vct107._funnel import add_up
 from vct107._ledger import Ledger
 from vct107._maths.partition import TEST, TRAIN, Candidate, Partition, Rules, Shortfall, partition
+from vct107._maths.sized_split import SizedRules, SizedSplit
 from vct107._reasons import REASONS
 from vct107._scratch import Shelf
 from vct107._stages.base import Job, Made, Stage
@@ -22,7 +23,8 @@ def _settings(job: Job) -> object:
     recipe = job.recipe
     # The ledger's rows are no input: they grow only by what this stage decided.
     ledger = Ledger(job.workspace).number
-    return recipe.split.model_dump(), recipe.dedup.leak_threshold, recipe.periods, recipe.seed, ledger
+    split = recipe.split.model_dump(exclude_none=True)
+    return split, recipe.dedup.leak_threshold, recipe.periods, recipe.seed, ledger
 
 
 def _run(job: Job, cells: Sequence[Cell], advance: Advance) -> Iterator[Made]:
@@ -32,11 +34,19 @@ def _run(job: Job, cells: Sequence[Cell], advance: Advance) -> Iterator[Made]:
         (label, [photo for cell, found in pool.of(label).items() for photo in _testable(job, cell, found)])
         for label in cells_of
     )
-    result = partition(classes, rules, pool.near, pool.released.of_owners)
+    if isinstance(rules, SizedRules):
+        sized = pool.split_by_size(classes, rules)
+        outcomes, notes_of = sized.outcomes, {cells[0].label: _sized_notes(job, sized, bool(pool.released))}
+    else:
+        result = partition(classes, rules, pool.near, pool.released.of_owners(if_both=TEST))
+        outcomes = result.outcomes
+        notes_of = {
+            label: _notes(label, result, group, rules, released=bool(pool.released))
+            for label, group in cells_of.items()
+        }
+    notes_of[cells[0].label] += _seed_notes(job)
     for label, group in cells_of.items():
-        ends = list(zip(classes[label], result.outcomes[label], strict=True))
-        notes = _notes(label, result, group, rules, released=bool(pool.released))
-        notes += _seed_notes(job) if group[0] is cells[0] else []
+        ends, notes = list(zip(classes[label], outcomes[label], strict=True)), notes_of.get(label, [])
         for cell in group:
             rows = [
                 {"id": photo.id}
@@ -54,6 +64,29 @@ def _testable(job: Job, cell: Cell, photos: list[Candidate]) -> list[Candidate]:
         return photos
     bases = cell.kept("label", label=["label_basis"])["label_basis"].to_pylist()
     return [photo._replace(testable=basis == "agreed") for photo, basis in zip(photos, bases, strict=True)]
+
+
+def _sized_notes(job: Job, split: SizedSplit, released: bool) -> list[str]:
+    def named(strata: list[tuple[str, str]]) -> str:
+        return some([f"'{label}' in {period}" for label, period in strata])
+
+    notes = []
+    if job.workspace.has_own_split:
+        notes.append("The source's own split is kept.")
+        if job.recipe.split.sets_quotas:
+            notes[-1] += " The quotas of [split] do not apply to it."
+        if split.sharing_owners:
+            notes.append(f"It has test images whose owners also train: {named(split.sharing_owners)}.")
+    elif split.sharing_owners:
+        notes.append(
+            f"Some test images have an owner who also trains: {named(split.sharing_owners)}. Where a class "
+            "had too few owners to keep apart, it was split image by image, so that it can still be learned "
+            "and tested. Its accuracy within that period may come partly from recognising the owner."
+        )
+    if split.untested:
+        advice = " What was released for training stays there; --resplit draws afresh." if released else ""
+        notes.append(f"There are no test images of {named(split.untested)}.{advice}")
+    return notes
 
 
 def _notes(label: str, result: Partition, cells: Sequence[Cell], rules: Rules, released: bool) -> list[str]:
