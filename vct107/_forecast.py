@@ -43,7 +43,7 @@ class Forecast(NamedTuple):
 def forecast(job: Job) -> Forecast:
     """What is left to do, as far as the workspace's records tell."""
     source, funnel = job.recipe.source, survey(job)
-    workspace, state = job.workspace, collect.current(job)
+    workspace, catalogue, state = job.workspace, job.catalogue, collect.current(job)
     if state and funnel["collect"].done and (funnel["download"].done or not state["local"]):
         left = funnel["download"].pending
         to_embed = left + funnel["embed"].pending
@@ -56,7 +56,7 @@ def forecast(job: Job) -> Forecast:
         photos = rows.execute("SELECT count(*) FROM kept").fetchone()[0]
         downloads = local_bytes = new = 0
         for path, url, stamp in rows.execute("SELECT path, url, stamp FROM kept"):
-            if job.catalogue and job.catalogue.from_origin(path or url):
+            if catalogue and (catalogue.from_origin(path or url) or (not path and catalogue.loss_of(url))):
                 continue
             new += 1
             downloads += bool(url and not path)

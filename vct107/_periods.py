@@ -15,7 +15,7 @@ MONTHS_IN: dict[Unit, int] = {"year": 12, "quarter": 3, "month": 1}
 
 _YEAR = "[12][0-9]{3}"
 _END = rf"{_YEAR}(?:-Q[1-4]|-0[1-9]|-1[0-2])?"
-PERIOD_PATTERN = rf"^(?:{_YEAR}-{_YEAR}|{_END}(?:\.\.{_END})?)$"
+_PERIOD = rf"{_YEAR}-{_YEAR}|{_END}(?:\.\.{_END})?"
 
 
 def normalise_period(period: object) -> str:
@@ -24,7 +24,7 @@ def normalise_period(period: object) -> str:
     text = re.sub(r"\s*\.\.\s*", "..", text)
     text = re.sub(rf"({_YEAR}) ?Q", r"\1-Q", text)
     text = re.sub(rf"^({_YEAR})\.\.({_YEAR})$", r"\1-\2", text)
-    if not re.fullmatch(PERIOD_PATTERN, text):
+    if not re.fullmatch(_PERIOD, text):
         raise ValueError(
             f'{period!r} is not a period; write "2007-2009", "2024", "2024-Q3", "2024-07" '
             'or "2024-07..2024-12"'

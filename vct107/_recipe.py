@@ -7,6 +7,7 @@ that fills every year, except in a workspace that was begun in format 1, which k
 import re
 import tomllib
 from collections import Counter
+from itertools import starmap
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -149,7 +150,7 @@ class Recipe(Settings):
         if isinstance(periods, list):
             if not periods:
                 raise ValueError('it is empty; give it an entry, or write "auto"')
-            return in_order(map(normalise_period, periods))
+            return in_order(starmap(_listed_period, enumerate(periods)))
         if (rule := str(periods).strip().lower()) not in get_args(PeriodRule):
             raise ValueError(
                 f"it should be a list in square brackets, such as [{str(periods)!r}], or a rule. "
@@ -226,6 +227,13 @@ class Recipe(Settings):
         if isinstance(self.periods, list):
             return self.periods
         return _THESIS_PERIODS if self.source.searches and self.periods == "auto" else []
+
+
+def _listed_period(index: int, period: object) -> str:
+    try:
+        return normalise_period(period)
+    except ValueError as error:
+        raise key_error(index, str(error)) from error
 
 
 def _unless_set(settings: Settings, key: str, value: object) -> Settings:

@@ -42,8 +42,8 @@ class Settings(BaseModel):
         return table
 
 
-def key_error(key: str, message: str, within: str | None = None) -> PydanticCustomError:
-    """An error that a table's validator raises about one of its keys, or one `within` a table of its."""
+def key_error(key: str | int, message: str, within: str | None = None) -> PydanticCustomError:
+    """An error that a table's validator raises about one of its keys or entries, or one `within` a table of its."""
     return PydanticCustomError(
         "key", "{message}", {"keys": (within, key) if within else (key,), "message": message}
     )

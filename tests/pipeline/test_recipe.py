@@ -10,6 +10,7 @@ from vct107 import InputError
 from vct107._recipe import read_recipe
 
 SOURCE = '[source]\nkind = "manifest"\npath = "m.csv"\n'
+SEARCH = '[source]\nkind = "flickr"\n[[classes]]\nname = "tram"\n'
 
 
 def read(folder, text):
@@ -18,9 +19,9 @@ def read(folder, text):
 
 
 def test_a_source_alone_gets_the_documented_defaults(tmp_path):
-    recipe = read(tmp_path, SOURCE)
-    assert (recipe.name, recipe.seed, recipe.classes, recipe.source.per_year) == (tmp_path.name, 0, [], 3000)
-    assert recipe.periods == ["2007-2008", "2010-2011", "2013-2014", "2016-2017", "2019-2020"]
+    recipe = read(tmp_path, SOURCE).with_defaults_for_its_data()
+    assert (recipe.name, recipe.seed, recipe.classes, recipe.source.per_year) == (tmp_path.name, 0, [], None)
+    assert recipe.periods == "auto"
     assert (recipe.download.max_megapixels, recipe.download.max_megabytes) == (89, 100)
     assert (recipe.embed.model, recipe.embed.precision) == ("facebook/dinov2-base", "auto")
     assert (recipe.dedup.threshold, recipe.dedup.between_owners, recipe.dedup.leak_threshold) == (
@@ -28,12 +29,20 @@ def test_a_source_alone_gets_the_documented_defaults(tmp_path):
         0.95,
         0.95,
     )
-    assert (recipe.cluster.k, recipe.cluster.min_owners, recipe.label.mode) == (50, 2, "annotate")
-    assert recipe.split.model_dump() == {
-        "test_per_year": 40,
-        "min_train_per_year": 100,
-        "owner_disjoint": True,
-    }
+    assert (recipe.cluster.k, recipe.cluster.min_owners, recipe.label.mode) == (50, 1, "annotate")
+    assert (recipe.split.test_share, recipe.split.owner_disjoint) == (0.2, True)
+
+
+@pytest.mark.parametrize("periods", ["", 'periods = "auto"'])
+def test_a_search_keeps_the_thesiss_periods_and_limits(tmp_path, periods):
+    recipe = read(tmp_path, f"{periods}\n{SEARCH}").with_defaults_for_its_data()
+    assert recipe.listed_periods == ["2007-2008", "2010-2011", "2013-2014", "2016-2017", "2019-2020"]
+    assert (recipe.source.per_year, recipe.cluster.min_owners, recipe.split.test_share) == (3000, 2, 0.2)
+
+
+def test_one_quota_brings_the_thesiss_rule_with_the_other(tmp_path):
+    split = read(tmp_path, f"{SOURCE}[split]\ntest_per_year = 40").with_defaults_for_its_data().split
+    assert (split.test_share, split.test_per_year, split.min_train_per_year) == (None, 40, 100)
 
 
 def test_a_recipe_saved_on_windows_is_the_same_recipe(tmp_path):
@@ -52,7 +61,6 @@ def test_a_recipe_cannot_be_changed(tmp_path):
 def test_periods_are_sorted_and_spelled_one_way(tmp_path):
     recipe = read(tmp_path, f'periods = ["2010 – 2011", 2007]\n{SOURCE}')
     assert recipe.periods == ["2007", "2010-2011"]
-    assert recipe.period_of_year == {2007: "2007", 2010: "2010-2011", 2011: "2010-2011"}
 
 
 @pytest.mark.parametrize(("lines", "between"), [("threshold = 1", 1), ("other_owner_threshold = 0.9", 0.9)])
@@ -72,6 +80,10 @@ def test_the_threshold_between_owners_follows_a_stricter_one_unless_set(tmp_path
         ('[source]\npath = "C:\\photos"', "line 2.*forward slashes"),
         ("name = “flowers”\n@", "line 1.*straight quotes"),
         ('name =\xa0"flowers"\n@', r"line 1.*name =\\xa0"),
+        ('periods = "quater"\n@', r"line 1: periods: .*Did you mean quarter\?"),
+        ('periods = ["2024", "2024-Q3"]\n@', "line 1: periods: 2024 and 2024-Q3 overlap"),
+        (f'periods = "month"\n{SEARCH}', "line 1: periods: a search must know its years beforehand"),
+        ("@[split]\ntest_share = 0.1\ntest_per_year = 3", "split.test_share: .*keep one of the two rules"),
         ("@periods = [", r"'periods = \['"),
         ("name = 2010\n@", "line 1: name: it should be text in quotes"),
         ("seed = -1\n@", "line 1: seed: it should be greater than or equal to 0, not -1"),

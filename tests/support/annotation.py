@@ -15,7 +15,7 @@ from vct107._annotation.verdict import Answer, id_in
 from vct107._encoder_spec import EncoderSpec
 from vct107._packs import Embeddings
 from vct107._pins import PinnedEncoder
-from vct107._workspace import Workspace
+from vct107._workspace import FORMAT_VERSION, Workspace
 
 ROSTER = ["a", "b", "c"]
 SPEC = EncoderSpec("planted", "0", "fp32", "cpu", "planted")
@@ -34,7 +34,7 @@ def made_up(rng, right, wrong):
     return vectors, truth
 
 
-def plant(root, cells, owner=lambda photo_id: photo_id, **recipe):
+def plant(root, cells, owner=lambda photo_id: photo_id, date=lambda year, row: year, **recipe):
     """Add photos with given vectors to a workspace, so that a real build needs no model.
 
     `cells` maps (label, year) to (vectors, truth). A right photo is green, and a wrong one red.
@@ -50,7 +50,7 @@ def plant(root, cells, owner=lambda photo_id: photo_id, **recipe):
             split={"test_per_year": 4, "min_train_per_year": 5, "owner_disjoint": False},
         )
     workspace, manifest = Workspace.open(write_recipe(root, **recipe)), root / "photos" / "manifest.csv"
-    workspace.write_state("workspace", {"format_version": 1})
+    workspace.write_state("workspace", {"format_version": FORMAT_VERSION})
     workspace.write_state("encoders", {PinnedEncoder(workspace).request: asdict(SPEC)})
     manifest.parent.mkdir(exist_ok=True)
     rows = read_manifest(manifest) if manifest.exists() else []
@@ -63,7 +63,7 @@ def plant(root, cells, owner=lambda photo_id: photo_id, **recipe):
             (manifest.parent / f"{photo_id}.jpg").write_bytes(data.getvalue())
             sha256s.append(hashlib.sha256(data.getvalue()).hexdigest())
             rows.append(
-                {"id": photo_id, "label": label, "uploaded": year, "path": f"{photo_id}.jpg"}
+                {"id": photo_id, "label": label, "uploaded": date(year, len(rows)), "path": f"{photo_id}.jpg"}
                 | {"owner": owner(photo_id), "page_url": f"http://127.0.0.1/photos/{photo_id}"}
             )
         Embeddings(workspace.cell(label, year), SPEC.key).add(sha256s, np.asarray(vectors, np.float32))

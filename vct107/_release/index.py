@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from vct107._errors import InputError, check_format_version
 from vct107._files import read_json
-from vct107._periods import PERIOD_PATTERN
+from vct107._periods import normalise_period
 
 FORMAT_VERSION = 2
 INDEX_FILE = "release.json"
@@ -35,7 +35,7 @@ COLUMNS = {
 
 _SCHEMA = pa.schema(dict.fromkeys(COLUMNS, pa.string()) | {"label": pa.int64(), "year": pa.int32()})
 
-Period = Annotated[str, Field(pattern=PERIOD_PATTERN)]
+Period = Annotated[str, AfterValidator(normalise_period)]
 
 
 class DataFile(BaseModel):

@@ -1,0 +1,134 @@
+"""What each released version stored opens today, and gives what it gave then."""
+
+import json
+import shutil
+import tarfile
+
+import pytest
+
+import vct107
+from support.workspaces import (
+    build,
+    cli_here,
+    funnel,
+    read_manifest,
+    real_data,
+    released,
+    write_manifest,
+    write_recipe,
+    written,
+)
+from vct107 import _encoder
+from vct107._workspace import Workspace
+
+VERSIONS = ["af18c96"]
+
+
+@pytest.fixture(params=VERSIONS)
+def stored(request, tmp_path):
+    with tarfile.open(real_data("../released") / f"{request.param}.tar.gz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path
+
+
+@pytest.fixture
+def root(stored, monkeypatch):
+    """The stored workspace, where nothing may be embedded."""
+    monkeypatch.setattr(_encoder, "load_backbone", lambda *_: pytest.fail("the model was loaded"))
+    return stored / "workspace"
+
+
+def expected(stored):
+    return json.loads((stored / "expected.json").read_text())
+
+
+def assert_as_released(root):
+    wanted = expected(root.parent)
+    for split in ("train", "test"):
+        loaded = vct107.load_dataset(root, split=split)
+        assert sorted(loaded["id"]) == wanted[split]
+        assert loaded[0]["image"].mode == "RGB"
+    assert funnel(root)["label"] == wanted["label"]
+    assert json.loads(cli_here("status", root, "--json").stdout)["next"].startswith("vct107 bench")
+
+
+def test_a_workspace_opens_as_built_without_being_written_to(root):
+    before = written(root)
+    assert_as_released(root)
+    assert written(root) == before
+
+
+@pytest.mark.parametrize("originals_stay", [True, False])
+def test_a_workspace_rebuilds_to_the_same_rows_without_embedding(root, originals_stay):
+    before = released(root)
+    if not originals_stay:
+        shutil.rmtree(root / "photos")
+    for path in root.glob("store/cells/*/split.parquet"):
+        path.unlink()
+    shutil.rmtree(root / "release")
+    build(root)
+    assert_as_released(root)
+    assert released(root) == before
+
+
+def test_a_workspace_takes_a_renamed_class_and_a_removal(root):
+    manifest = root / "photos" / "manifest.csv"
+    write_manifest(manifest, [row | {"label": row["label"].title()} for row in read_manifest(manifest)])
+    assert funnel(root)["export"]["kept"] == 0
+    for path in manifest.parent.glob("*.jpg"):
+        path.unlink()
+    build(root)
+    assert_as_released(root)
+    cli_here("remove", root, "--photo", gone := expected(root.parent)["train"][0])
+    assert len(released(root)) == 95
+    assert gone not in {row["id"] for row in released(root)}
+
+
+def test_a_release_is_rewritten_by_a_removal_before_any_build(root):
+    cli_here("remove", root, "--photo", expected(root.parent)["train"][0])
+    assert len(released(root)) == 95
+    assert "4 test photos for each class and year" in (root / "release" / "README.md").read_text()
+
+
+def test_a_workspace_of_format_1_keeps_its_defaults_and_a_new_one_does_not(root):
+    build(root)
+    (root / "vct107.toml").write_text('[source]\nkind = "manifest"\npath = "photos/manifest.csv"')
+    workspace = Workspace.open(root)
+    assert workspace.periods == ["2007-2008", "2010-2011", "2013-2014", "2016-2017", "2019-2020"]
+    assert (workspace.recipe.source.per_year, workspace.recipe.cluster.min_owners) == (3000, 2)
+    assert (workspace.test_share, workspace.recipe.split.test_per_year) == (None, 40)
+    shutil.rmtree(root / "store")
+    workspace = Workspace.open(root)
+    recipe = workspace.recipe
+    assert (recipe.periods, recipe.source.per_year, recipe.cluster.min_owners) == ("auto", None, 1)
+    assert workspace.test_share == 0.2
+
+
+def test_a_workspace_of_format_1_passes_over_a_split_column_until_it_asks_for_the_new_split(root):
+    manifest = root / "photos" / "manifest.csv"
+    write_manifest(manifest, [row | {"split": "train"} for row in read_manifest(manifest)])
+    build(root)
+    assert_as_released(root)
+    recipe = (root / "vct107.toml").read_text()
+    (root / "vct107.toml").write_text(recipe[: recipe.index("[split]")])
+    build(write_recipe(root, split={"test_share": 0.2}), resplit=True)
+    assert {row["split"] for row in released(root)} == {"train"}
+
+
+def test_result_records_reach_the_leaderboard(root):
+    cli_here("leaderboard", root, "--out", root.parent / "report.html")
+    report = (root.parent / "report.html").read_text()
+    assert all(method in report for method in ("linear-probe", "fecam-1", "ncm"))
+
+
+@pytest.mark.parametrize("model", ["model.npz", "adapter"])
+def test_a_model_predicts_as_it_did(stored, model):
+    rows = json.loads(cli_here("predict", stored / model, stored / "workspace" / "photos", "--json").stdout)
+    predicted = {row["path"].rpartition("/")[2]: row["label"] for row in rows if row["label"]}
+    assert predicted == expected(stored)[model]
+
+
+def test_a_bundle_of_work_is_taken_in(stored):
+    said = cli_here("bundle", "import", stored / "away", stored / "work.zip").stdout
+    assert said.startswith("Took in ")
+    assert not said.startswith("Took in 0")
