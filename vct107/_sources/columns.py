@@ -66,7 +66,11 @@ class Columns:
     def check(self, table: Table) -> None:
         """Raise `InputError` unless each role has one column, and show the lines that would settle it."""
         place = ", ".join(filter(None, [table.name, table.header_place]))
-        found = f"{', '.join(filter(None, table.headings)) or 'nothing':.400}"
+        if not (found := ", ".join(filter(None, [*table.image_headings, *table.headings]))[:400]):
+            raise InputError(
+                f"{place}: there is no header (found: nothing). The table needs a class, a date and an image "
+                "for each row, in named columns. In text, part them with commas, semicolons or tabs."
+            )
         for role, heading in self.headings.items():
             if heading not in (*table.headings, *table.image_headings):
                 raise InputError(

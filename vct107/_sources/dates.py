@@ -16,11 +16,14 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
 _NO_DATE = {"", "-", "?", "na", "n/a", "#n/a", "nan", "nat", "none", "null", "unknown", "\\n"}
 _THREE_NUMBERS = re.compile(r"(\d{1,2})[-/. ] ?(\d{1,2})[-/. ] ?(\d{4}|\d{1,2})(?![\d:])(.*)")
+_PLAIN_ISO = re.compile(r"(?:19|20)\d\d-\d\d-\d\d(?:[T ](?:[01]\d|2[0-3]):[0-5]\d:[0-5]\dZ?)?", re.ASCII)
 _ADVICE = "Write a year, an ISO date such as 2010-04-03, or Unix seconds"
 
 
 def possible_orders(text: str) -> frozenset[DateOrder]:
     """The orders of day, month and year that `text` does not rule out for its column."""
+    if _PLAIN_ISO.fullmatch(text):
+        return frozenset(ORDERS)
     return frozenset(_readings(_plain(text)) or ORDERS)
 
 
@@ -39,6 +42,8 @@ def read_date(
     if text.lower() in _NO_DATE or text.startswith(("0000-00-00", "0000:00:00")) or not text.strip(" :"):
         return None
     try:
+        if _PLAIN_ISO.fullmatch(text):  # Most dates are, and the general way is several times slower.
+            return _iso(datetime.fromisoformat(text))
         candidates = _candidates(_plain(text), orders)
     except (ValueError, OverflowError, OSError) as error:
         raise ValueError(f"{heading} is {text!r:.60}, which {_fault(text, orders)}") from error

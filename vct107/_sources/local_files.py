@@ -36,13 +36,14 @@ def stamp_of(path: Path) -> str | None:
 
 def find_path(folder: Path, path: str) -> Path:
     """Return `folder / path`, with the accents of each part composed or not as they are on the disk."""
-    if path.isascii() or stamp_of(folder / path):
-        return folder / path
+    as_written = folder / path
+    if path.isascii() or stamp_of(as_written):
+        return as_written
     found = [folder]
     for part in Path(path).parts:
         forms = dict.fromkeys([part, unicodedata.normalize("NFC", part), unicodedata.normalize("NFD", part)])
         found = [parent / form for parent in found for form in forms if stamp_of(parent / form)]
-    return found[0] if found else folder / path
+    return found[0] if found else as_written
 
 
 def location_of(root: Path, path: str) -> Path:

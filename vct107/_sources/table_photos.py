@@ -28,6 +28,7 @@ from vct107._sources.tables.base import EmbeddedImage, Record, Table, as_text, c
 _GAPS = {"NA", "<NA>", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N"}
 _ROUNDED = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d\d")
 _URL = re.compile("https?://", re.IGNORECASE)
+_FOOTER = re.compile(r"(?:grand |sub)?totals?:?|sum:?|```", re.IGNORECASE)
 _MAX_CELL_CHARACTERS = 2000
 
 _to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
@@ -67,6 +68,7 @@ class TablePhotos:
         self._year_heading = years[0] if years and "uploaded" in columns.guessed else None
         self._new_ids: Counter[str] = Counter()  # By what was wrong with the given one.
         self._too_long: set[str] = set()
+        self._footers: set[str] = set()
 
     def __iter__(self) -> Iterator[Photo]:
         self._survey()
@@ -76,6 +78,8 @@ class TablePhotos:
             yield self._photo(index, row)
         self._dates.finish(self._request, self._year_heading)
         self._note_new_ids()
+        if self._footers:
+            notice(f"collect: passed over totals or marks that list no image: {some(sorted(self._footers))}.")
         if self._too_long:
             notice(f"collect: cells too long to keep were left out of {some(sorted(self._too_long))}.")
 
@@ -90,7 +94,9 @@ class TablePhotos:
                     if text not in _GAPS or role in {"label", "id"}:
                         # The file system knows a path as it was written.
                         values[role] = written.rstrip("\0") if role == "path" else text
-            if not is_blank:
+            if not (is_blank or image) and _is_footer(record, values):
+                self._footers.add(record.place)
+            elif not is_blank:
                 self._locate(record, values)
                 yield _Row(record, values, image)
 
@@ -265,6 +271,13 @@ class TablePhotos:
             self._request.notes.append(
                 f"{count(rows, 'row')} had an id that {cause}. Each got a new id, from its image."
             )
+
+
+def _is_footer(record: Record, values: dict[str, str]) -> bool:
+    """Tell whether a row only sums up or closes the table. `total` may also be the class of an image."""
+    if ("label" in values) + ("uploaded" in values) + ("path" in values or "url" in values) > 1:
+        return False
+    return bool(_FOOTER.fullmatch(next(filter(None, map(as_text, record.cells.values())), "")))
 
 
 def _differs_from_first(keys: "array[int]", values: "array[int]") -> bytes:

@@ -65,6 +65,8 @@ SAVED_AS = {
     "padded.csv": as_csv([[f" {cell} " for cell in row] for row in TABLE]),
     "nul-padded.csv": as_csv([TABLE[0], *([cell + "\0" for cell in row] for row in TABLE[1:])]),
     "trailing-commas.csv": as_csv([TABLE[0], *([*row, "", ""] for row in TABLE[1:])]),
+    "total-row.csv": as_csv([*TABLE, ["Total", "", "", "", "2"]]),
+    "fenced.csv": f"```csv\n{as_csv()}```\n",
     "short-row.csv": as_csv([*TABLE[:2], TABLE[2][:4]]),
     "index-column.csv": as_csv([[n or "", *row] for n, row in enumerate(TABLE)]),
     "reordered.csv": as_csv([row[::-1] for row in TABLE]),
@@ -106,7 +108,9 @@ def test_parquets_own_types_are_read(tmp_path, column, iso):
     assert read(tmp_path, table, "m.parquet") == [Photo("cat", "4611686018427387905", iso, "a.jpg")]
 
 
-awkward = st.sampled_from(["NA", "null", "nan", "007", "1e5", "1.0", "=1+1", "../x", "true", "#1", "label"])
+awkward = st.sampled_from(
+    ["NA", "null", "nan", "007", "1e5", "1.0", "=1+1", "../x", "true", "#1", "label", "total"]
+)
 typed = st.text("aÉ猫0 ,;|\t\n\"'\\/#", min_size=1, max_size=8).map(str.strip).filter(bool)
 
 
