@@ -45,6 +45,11 @@ def test_the_thesis_recipe_has_every_setting_of_the_thesis(tmp_path):
     assert all(" -" in searches[name] for name in ("jaguar", "mouse"))
 
 
+@pytest.mark.parametrize("name", ["default", "archive", "commons", "vct107"])
+def test_only_the_thesis_recipe_sets_quotas(tmp_path, name):
+    assert read_recipe(init(tmp_path, name)).split.sets_quotas == (name == "vct107")
+
+
 def test_a_dry_run_of_the_thesis_recipe_counts_its_calls_without_a_key(tmp_path, monkeypatch):
     monkeypatch.delenv("FLICKR_API_KEY")
     cli_here("init", tmp_path, "--recipe", "vct107")
@@ -82,8 +87,7 @@ def test_the_archive_recipe_builds_one_persons_folder(tmp_path, drawn):
             path = tmp_path / "photos" / row["label"] / row["uploaded"][:4] / f"{row['id']}.jpg"
             path.parent.mkdir(parents=True, exist_ok=True)
             path.symlink_to(drawn.parent / row["path"])
-    recipe = init(tmp_path, "archive")
-    recipe.write_text(re.sub(r"(?m)^periods = .*", 'periods = ["2008", "2021"]', recipe.read_text()))
+    init(tmp_path, "archive")
     assert build(tmp_path)["export"]["kept"] > 40
 
 
