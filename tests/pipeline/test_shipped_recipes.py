@@ -15,6 +15,10 @@ from vct107._stages.base import Job
 from vct107._workspace import Workspace
 
 
+def work_left(root):
+    return forecast(Job(Workspace.open(root)))._replace(census=None)
+
+
 def test_the_thesis_recipe_has_every_setting_of_the_thesis(tmp_path):
     recipe = read_recipe(init(tmp_path, "vct107"))
     assert recipe.periods == ["2007-2008", "2010-2011", "2013-2014", "2016-2017", "2019-2020"]
@@ -34,6 +38,7 @@ def test_the_thesis_recipe_has_every_setting_of_the_thesis(tmp_path):
     )
     assert not label.suggestions
     assert recipe.split.model_dump() == {
+        "test_share": None,
         "test_per_year": 40,
         "min_train_per_year": 100,
         "owner_disjoint": False,
@@ -68,9 +73,9 @@ def test_a_dry_run_of_the_thesis_recipe_counts_its_calls_without_a_key(tmp_path,
 
 def test_a_dry_run_counts_only_what_is_left(online):
     root, _world = online
-    assert forecast(Job(Workspace.open(root))) == Forecast(0, 60, False, 0, 0, 0)
+    assert work_left(root) == Forecast(0, 60, False, 0, 0, 0)
     write_recipe(root, periods=["2008", "2015", "2021"], source={"per_year": 600})
-    assert forecast(Job(Workspace.open(root))) == Forecast(6, 1860, True, 1800, 0, 1800)
+    assert work_left(root) == Forecast(6, 1860, True, 1800, 0, 1800)
 
 
 def test_a_dry_run_of_local_files_adds_up_their_sizes(unbuilt):
@@ -78,7 +83,7 @@ def test_a_dry_run_of_local_files_adds_up_their_sizes(unbuilt):
         (unbuilt / "photos" / row["path"]).stat().st_size
         for row in read_manifest(unbuilt / "photos" / "manifest.csv")
     )
-    assert forecast(Job(Workspace.open(unbuilt))) == Forecast(0, 60, False, 0, size, 60)
+    assert work_left(unbuilt) == Forecast(0, 60, False, 0, size, 60)
 
 
 def test_the_archive_recipe_builds_one_persons_folder(tmp_path, drawn):
