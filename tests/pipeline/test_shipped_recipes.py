@@ -15,6 +15,10 @@ from vct107._stages.base import Job
 from vct107._workspace import Workspace
 
 
+def work_left(root):
+    return forecast(Job(Workspace.open(root)))._replace(census=None)
+
+
 def test_the_thesis_recipe_has_every_setting_of_the_thesis(tmp_path):
     recipe = read_recipe(init(tmp_path, "vct107"))
     assert recipe.periods == ["2007-2008", "2010-2011", "2013-2014", "2016-2017", "2019-2020"]
@@ -34,6 +38,7 @@ def test_the_thesis_recipe_has_every_setting_of_the_thesis(tmp_path):
     )
     assert not label.suggestions
     assert recipe.split.model_dump() == {
+        "test_share": None,
         "test_per_year": 40,
         "min_train_per_year": 100,
         "owner_disjoint": False,
@@ -43,6 +48,11 @@ def test_the_thesis_recipe_has_every_setting_of_the_thesis(tmp_path):
     assert all(entry.definition for entry in recipe.classes)
     searches = {entry.name: entry.search for entry in recipe.classes}
     assert all(" -" in searches[name] for name in ("jaguar", "mouse"))
+
+
+@pytest.mark.parametrize("name", ["default", "archive", "commons", "vct107"])
+def test_only_the_thesis_recipe_sets_quotas(tmp_path, name):
+    assert read_recipe(init(tmp_path, name)).split.sets_quotas == (name == "vct107")
 
 
 def test_a_dry_run_of_the_thesis_recipe_counts_its_calls_without_a_key(tmp_path, monkeypatch):
@@ -63,9 +73,9 @@ def test_a_dry_run_of_the_thesis_recipe_counts_its_calls_without_a_key(tmp_path,
 
 def test_a_dry_run_counts_only_what_is_left(online):
     root, _world = online
-    assert forecast(Job(Workspace.open(root))) == Forecast(0, 60, False, 0, 0, 0)
+    assert work_left(root) == Forecast(0, 60, False, 0, 0, 0)
     write_recipe(root, periods=["2008", "2015", "2021"], source={"per_year": 600})
-    assert forecast(Job(Workspace.open(root))) == Forecast(6, 1860, True, 1800, 0, 1800)
+    assert work_left(root) == Forecast(6, 1860, True, 1800, 0, 1800)
 
 
 def test_a_dry_run_of_local_files_adds_up_their_sizes(unbuilt):
@@ -73,7 +83,7 @@ def test_a_dry_run_of_local_files_adds_up_their_sizes(unbuilt):
         (unbuilt / "photos" / row["path"]).stat().st_size
         for row in read_manifest(unbuilt / "photos" / "manifest.csv")
     )
-    assert forecast(Job(Workspace.open(unbuilt))) == Forecast(0, 60, False, 0, size, 60)
+    assert work_left(unbuilt) == Forecast(0, 60, False, 0, size, 60)
 
 
 def test_the_archive_recipe_builds_one_persons_folder(tmp_path, drawn):
@@ -82,8 +92,7 @@ def test_the_archive_recipe_builds_one_persons_folder(tmp_path, drawn):
             path = tmp_path / "photos" / row["label"] / row["uploaded"][:4] / f"{row['id']}.jpg"
             path.parent.mkdir(parents=True, exist_ok=True)
             path.symlink_to(drawn.parent / row["path"])
-    recipe = init(tmp_path, "archive")
-    recipe.write_text(re.sub(r"(?m)^periods = .*", 'periods = ["2008", "2021"]', recipe.read_text()))
+    init(tmp_path, "archive")
     assert build(tmp_path)["export"]["kept"] > 40
 
 
