@@ -7,6 +7,7 @@ import tarfile
 import pytest
 
 import vct107
+from support.annotation import work
 from support.workspaces import (
     build,
     cli_here,
@@ -112,6 +113,8 @@ def test_a_workspace_of_format_1_passes_over_a_split_column_until_it_asks_for_th
     recipe = (root / "vct107.toml").read_text()
     (root / "vct107.toml").write_text(recipe[: recipe.index("[split]")])
     build(write_recipe(root, split={"test_share": 0.2}), resplit=True)
+    work(root, says=lambda *_: True)
+    build(root)
     assert {row["split"] for row in released(root)} == {"train"}
 
 

@@ -32,7 +32,7 @@ REASONS = {
     "opted_out": Reason("Its host forbids use for AI, with X-Robots-Tag."),
     "bad_url": Reason("Its URL is not plain http or https."),
     "too_many_redirects": Reason("Its redirects do not end."),
-    "private_address": Reason("A release's URL leads to a private address.", "source.allow_private"),
+    "private_address": Reason("A stranger's URL leads to a private address.", "source.allow_private"),
     "changed": Reason("The file is not the one that was released.", "source.keep_changed"),
     "unreachable": Reason("Its host kept failing, and it was written off."),
     "missing_file": Reason("There is no file at its path."),

@@ -43,7 +43,7 @@ class Settings(BaseModel):
 
 
 def key_error(key: str | int, message: str, within: str | None = None) -> PydanticCustomError:
-    """An error that a table's validator raises about one of its keys or entries, or one `within` a table of its."""
+    """An error that a validator raises about a key or an entry of a list, or a key `within` a table."""
     return PydanticCustomError(
         "key", "{message}", {"keys": (within, key) if within else (key,), "message": message}
     )

@@ -106,6 +106,9 @@ def test_the_commands_work(block, original, drawn, tmp_path, monkeypatch):
             annotate(words[1])
         elif "ray" in words or words == ["build", "trams"]:  # These need a cluster, or a live service.
             cli_here(*words, "--dry-run")
+        elif "--from" in words:
+            cli_here(*words[:-1], original / "photos" / "manifest.csv")
+            write_recipe(Path(words[1]), periods=RECIPE["periods"], embed=RECIPE["embed"])
         elif name == "init":
             cli_here(*words)
             if "commons" in words:

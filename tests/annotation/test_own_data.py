@@ -12,7 +12,10 @@ from vct107._annotation.log import Log
 
 
 def sized(root, cells, periods, **how):
-    source, label = {"kind": "manifest", "path": "photos/manifest.csv"}, {"annotators": ROSTER, "suggestions": False}
+    source, label = (
+        {"kind": "manifest", "path": "photos/manifest.csv"},
+        {"annotators": ROSTER, "suggestions": False},
+    )
     write_recipe(root, periods=periods, source=source, cluster={"k": 8}, label=label)
     build(plant(root, cells, **how))
     return root
@@ -24,7 +27,12 @@ def edit_manifest(root, change):
 
 
 def uneven_cells():
-    sizes = {("boat", 2010): (40, 8), ("boat", 2011): (3, 0), ("boat", 2020): (30, 30), ("late", 2020): (12, 2)}
+    sizes = {
+        ("boat", 2010): (40, 8),
+        ("boat", 2011): (3, 0),
+        ("boat", 2020): (30, 30),
+        ("late", 2020): (12, 2),
+    }
     rng = np.random.default_rng(0)
     return {cell: made_up(rng, *size) for cell, size in sizes.items()}
 
@@ -53,7 +61,9 @@ def test_votes_fill_a_fifth_of_each_class_and_period_in_one_round(tmp_path, peri
 
 
 def test_large_owners_are_voted_on_as_a_whole_so_none_of_their_images_is_lost(tmp_path):
-    root = sized(tmp_path, small_cells({"boat": (50, 0)}), "year", owner=lambda id: f"model{int(id[1:6]) // 10}")
+    root = sized(
+        tmp_path, small_cells({"boat": (50, 0)}), "year", owner=lambda id: f"model{int(id[1:6]) // 10}"
+    )
     work(root)
     assert build(root)["split"]["kept"] == 100
     tested = [row for row in released(root) if row["split"] == "test"]

@@ -1,5 +1,6 @@
-"""Archives as people have them: months, rare classes, a split of their own, and columns that we do not know."""
+"""Archives as people have them: months, rare classes, a split of their own, and further columns."""
 
+import io
 import json
 import shutil
 from collections import Counter
@@ -9,10 +10,13 @@ import mlcroissant
 import numpy as np
 import pyarrow as pa
 import pytest
+from PIL import ExifTags, Image
 
 import vct107
 from support.archives import MONTHS, QUARTERS, archive, eighteen_months, rows_of, sides
-from support.hosts import Answer
+from support.hosts import Answer, picture
+from support.models import save_tiny_dinov2
+from support.sources import TURNED_HEIC
 from support.workspaces import (
     build,
     cli_here,
@@ -31,26 +35,29 @@ def status(root):
 
 
 @pytest.fixture(scope="module")
-def _by_quarter(tmp_path_factory):
-    rows = [row | {"camera": f"cam-{n % 3}", "home address": "secret lane"} for n, row in enumerate(eighteen_months())]
+def quarterly(tmp_path_factory):
+    rows = [
+        row | {"camera": f"cam-{n % 3}", "home address": "secret lane"}
+        for n, row in enumerate(eighteen_months())
+    ]
     root = archive(tmp_path_factory.mktemp("by-quarter"), rows, export={"columns": ["camera"]})
     build(root)
     return root
 
 
 @pytest.fixture
-def by_quarter(_by_quarter, tmp_path):
-    return shutil.copytree(_by_quarter, tmp_path / "by-quarter")
+def by_quarter(quarterly, tmp_path):
+    return shutil.copytree(quarterly, tmp_path / "by-quarter")
 
 
-def test_with_a_source_alone_every_class_is_kept_and_a_fifth_of_each_period_is_tested(_by_quarter):
-    rows = released(_by_quarter)
+def test_with_a_source_alone_every_class_is_kept_and_a_fifth_of_each_period_is_tested(quarterly):
+    rows = released(quarterly)
     assert len(rows) == len(eighteen_months())
     tested = Counter((row["label"], row["period"]) for row in rows if row["split"] == "test")
     throughout = {(label, period): 6 for label in ("boat", "tree") for period in QUARTERS}
     assert tested == throughout | {("late", "2025-Q2"): 6, ("gone", "2024-Q1"): 6}
-    assert status(_by_quarter)["periods"] == QUARTERS
-    assert ", ".join(QUARTERS) in cli_here("status", _by_quarter).stdout
+    assert status(quarterly)["periods"] == QUARTERS
+    assert ", ".join(QUARTERS) in cli_here("status", quarterly).stdout
 
 
 @pytest.mark.parametrize(
@@ -90,7 +97,11 @@ def test_the_chosen_periods_stay_as_the_data_grows(tmp_path):
 def test_a_date_too_coarse_for_its_period_is_rejected_with_that_reason(tmp_path, periods):
     build(archive(tmp_path, rows_of("a", ["2024", "2024-02", "2024-05"], 1), periods=periods), "collect")
     (entry,) = rejected(tmp_path).values()
-    assert (entry["id"], entry["reason"], entry["detail"]) == ("a-2024-0", "coarse_date", "it is dated only 2024")
+    assert (entry["id"], entry["reason"], entry["detail"]) == (
+        "a-2024-0",
+        "coarse_date",
+        "it is dated only 2024",
+    )
 
 
 def test_own_data_is_not_cut_and_per_year_samples_all_months_alike(tmp_path):
@@ -109,8 +120,41 @@ def test_one_camera_builds_and_the_card_says_what_was_done(tmp_path):
     assert sides(tmp_path) == before
 
 
+def test_eighteen_months_of_camera_files_build_by_quarter_and_keep_the_late_class(tmp_path):
+    photos, seeds = tmp_path / "camera", iter(range(1000))
+    for label, months in {"boat": MONTHS, "tree": MONTHS, "late": MONTHS[15:]}.items():
+        (photos / label).mkdir(parents=True)
+        for month in months:
+            (photos / label / f"IMG_{month.replace('-', '')}05_100000.jpg").write_bytes(picture(next(seeds)))
+            exif = Image.Exif()
+            exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = (
+                f"{month.replace('-', ':')}:20 09:00:00"
+            )
+            Image.open(io.BytesIO(picture(seed := next(seeds)))).save(
+                photos / label / f"DSC{seed}.jpg", exif=exif
+            )
+    shutil.copy(TURNED_HEIC, photos / "boat" / "IMG_0001.HEIC")
+    root = tmp_path / "set"
+    cli_here("init", root, "--from", photos)
+    save_tiny_dinov2(root / "tiny")
+    build(
+        write_recipe(
+            root, periods="quarter", embed={"model": "tiny"}, dedup={"threshold": 1, "leak_threshold": 1}
+        )
+    )
+    assert (status(root)["periods"], status(root)["dates"]) == (QUARTERS, {"exif": 40, "name": 39})
+    assert "Dates: 0 from folders, 40 from EXIF, 39 from file names." in cli_here("status", root).stdout
+    assert len(released(root)) == 79
+    late = Counter((row["period"], row["split"]) for row in released(root) if row["label"] == "late")
+    assert late == {("2025-Q2", "train"): 5, ("2025-Q2", "test"): 1}
+
+
 def test_a_quota_brings_the_thesiss_rule(tmp_path):
-    build(archive(tmp_path, eighteen_months(), periods="year", split={"test_per_year": 3, "min_train_per_year": 9}))
+    build(
+        archive(
+            tmp_path, eighteen_months(), periods="year", split={"test_per_year": 3, "min_train_per_year": 9}
+        )
+    )
     tested = Counter((row["label"], row["year"]) for row in released(tmp_path) if row["split"] == "test")
     assert tested == {(label, year): 3 for label in ("boat", "tree") for year in (2024, 2025)}
     assert {row["label"] for row in released(tmp_path)} == {"boat", "tree"}
@@ -162,12 +206,12 @@ def test_other_columns_stay_with_their_rows_and_only_listed_ones_are_published(b
     )
 
 
-def test_embeddings_alone_are_the_studies_vectors_and_what_needs_pixels_says_so(_by_quarter):
-    built, ids = Built(_by_quarter), [row["id"] for row in eighteen_months()]
+def test_embeddings_alone_are_the_studies_vectors_and_what_needs_pixels_says_so(quarterly):
+    built, ids = Built(quarterly), [row["id"] for row in eighteen_months()]
     rows = built.rows(None, "test")
-    expected = np.load(_by_quarter / "vectors.npy")[[ids.index(id) for id in rows["id"].to_pylist()]]
+    expected = np.load(quarterly / "vectors.npy")[[ids.index(id) for id in rows["id"].to_pylist()]]
     assert np.array_equal(built.embeddings(rows), expected)
-    assert "image" not in vct107.load_dataset(_by_quarter, split="test").column_names
+    assert "image" not in vct107.load_dataset(quarterly, split="test").column_names
     with pytest.raises(vct107.InputError, match=r"needs images, and 421 rows .* as embeddings alone"):
         built.picture_places(rows)
 
@@ -187,7 +231,9 @@ def test_a_removed_row_leaves_neither_its_embedding_nor_its_columns(by_quarter):
     assert any(vector in data for data in contents(by_quarter / "store").values())
     cli_here("remove", by_quarter, "--photo", "rare-2024-08-0")
     assert not any(vector in data for data in contents(by_quarter / "store").values())
-    assert Built(by_quarter).with_other_columns(pa.table({"id": ["rare-2024-08-0"]}))["camera"].null_count == 1
+    assert (
+        Built(by_quarter).with_other_columns(pa.table({"id": ["rare-2024-08-0"]}))["camera"].null_count == 1
+    )
     assert all(row["camera"] for row in released(by_quarter))
     build(by_quarter)
     assert "rare-2024-08-0" not in sides(by_quarter)
@@ -201,7 +247,9 @@ def test_a_release_by_quarter_is_fetched_with_its_periods_and_columns(built, ser
     periods = ["2008-Q1..2008-Q2", "2008-07..2008-12", "2021"]
     build(write_recipe(built, periods=periods, export={"columns": ["site"]}))
     cli_here("fetch", built, tmp_path / "copy", "--allow-private", "--model", "facebook/dinov2-small")
-    ours, theirs = (vct107.load_dataset(root, period=periods[1], split="train") for root in (built, tmp_path / "copy"))
+    ours, theirs = (
+        vct107.load_dataset(root, period=periods[1], split="train") for root in (built, tmp_path / "copy")
+    )
     assert len(ours) > 0
     assert (theirs["id"], theirs["site"]) == (ours["id"], ours["site"])
 
@@ -239,7 +287,9 @@ def test_the_settings_that_the_stop_offers_do_work(tmp_path):
     assert 'periods = ["2010", "2012"], which keeps 1 class' in said
     assert "split.test_per_year = 2, split.min_train_per_year = 5" in said
     lower = {"test_per_year": 2, "min_train_per_year": 5}
-    assert build(archive(tmp_path / "a", rows, periods=["2010", "2012"], split=quotas))["export"]["kept"] == 60
+    assert (
+        build(archive(tmp_path / "a", rows, periods=["2010", "2012"], split=quotas))["export"]["kept"] == 60
+    )
     assert build(archive(tmp_path / "b", rows, periods=["2010-2012"], split=lower))["export"]["kept"] == 70
 
 

@@ -40,7 +40,10 @@ def rename_boats(row):
 def pixels_and_vectors(root):
     built, loaded = Built(root), vct107.load_dataset(root, split="train")
     vectors = built.embeddings(built.rows(None, "train"))
-    return {row["id"]: (row["image"].tobytes(), vector.tobytes()) for row, vector in zip(loaded, vectors, strict=True)}
+    return {
+        row["id"]: (row["image"].tobytes(), vector.tobytes())
+        for row, vector in zip(loaded, vectors, strict=True)
+    }
 
 
 def stored_copies(root, data):
@@ -55,7 +58,9 @@ def folders(_unbuilt, tmp_path):
         path.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(_unbuilt / "photos" / row["path"], path)
     source = {"kind": "folder", "path": "../photos"}
-    root = write_recipe(tmp_path / "set", source=source, embed={"model": SMALL_MODEL}, label={"mode": "trusted"})
+    root = write_recipe(
+        tmp_path / "set", source=source, embed={"model": SMALL_MODEL}, label={"mode": "trusted"}
+    )
     build(root)
     return root
 
@@ -105,7 +110,9 @@ def test_no_url_is_asked_again_under_a_new_label_be_it_alive_or_dead(unbuilt, se
     rows = read_manifest(unbuilt / "photos" / "manifest.csv")
     dead = next(row["path"] for row in rows[2:] if row["label"] == "boat")
     server.respond = lambda call: (
-        Answer(status=404) if call.path[1:] == dead else Answer((unbuilt / "photos" / call.path[1:]).read_bytes())
+        Answer(status=404)
+        if call.path[1:] == dead
+        else Answer((unbuilt / "photos" / call.path[1:]).read_bytes())
     )
     edit_manifest(unbuilt, lambda row: {"url": f"{server.url}/{row['path']}", "path": ""})
     before = build(unbuilt)

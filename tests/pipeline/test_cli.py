@@ -69,7 +69,11 @@ def test_only_and_until_run_the_stages_that_they_name(unbuilt):
     [
         ({"dedup": {"treshold": 0.9}}, None, ["vct107.toml", "dedup.treshold", "Did you mean threshold"]),
         ({"periods": ["1990-1991"]}, None, ["vct107.toml", "from 2008 to 2021", "periods"]),
-        ({}, "label,uploaded,path\na,2008,x.jpg\na,soon,y.jpg\n", ["manifest.csv, line 3", "'soon'"]),
+        (
+            {},
+            "label,uploaded,path\na,2008,x.jpg\na,soon,y.jpg\na,later,z.jpg\n",
+            ["manifest.csv", "line 3", "'soon'"],
+        ),
         ({}, "label,uploaded,path\na,2008,x.jpg\n", ["x.jpg", "the manifest's folder"]),
     ],
 )

@@ -42,18 +42,21 @@ def test_collect_gives_each_row_that_it_leaves_out_a_reason(unbuilt, capsys):
         first | {"id": "undated", "uploaded": ""},
         first | {"id": "early", "uploaded": "1999"},
         first | {"id": "other", "label": "cloud"},
-        first | {"path": rows[2]["path"]},
+        first | {"uploaded": "2008-12-31"},
         first | {"id": "eleventh"},
     ]
     set_manifest(unbuilt, rows + extra)
     write_recipe(unbuilt, source={"per_year": 10}, classes=[{"name": n} for n in ("boat", "lamp", "tree")])
     assert build(unbuilt, "collect")["collect"]["in"] == 65
-    assert {id: entry["reason"] for (_, id), entry in rejected(unbuilt).items()} == {
+    reasons = {id: entry["reason"] for (_, id), entry in rejected(unbuilt).items()}
+    (drawn_out,) = [id for id, reason in reasons.items() if reason == "over_quota"]
+    assert drawn_out in {"eleventh", *(row["id"] for row in rows[:10])}
+    assert reasons == {
         "undated": "no_date",
         "early": "outside_periods",
         "other": "unlisted_label",
         first["id"]: "repeated",
-        "eleventh": "over_quota",
+        drawn_out: "over_quota",
     }
     said = capsys.readouterr().err
     assert "source.per_year" in said
@@ -139,7 +142,7 @@ def test_every_planted_copy_goes_for_its_original(reference):
 def test_a_cluster_of_one_owner_goes_and_the_message_names_the_setting(embedded, capsys):
     rows = manifest(embedded)
     set_manifest(embedded, [row | {"owner": "solo"} for row in rows[:10]] + rows[10:])
-    stages = build(embedded)
+    stages = build(write_recipe(embedded, cluster={"min_owners": 2}))
     assert stages["cluster"]["rejected"] == {"few_owners": 9}
     assert {row["label"] for row in released(embedded)} == {"lamp", "tree"}
     (note,) = [line for line in capsys.readouterr().err.splitlines() if "Dropped" in line]

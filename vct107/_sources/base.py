@@ -112,6 +112,10 @@ class Source(Settings):
         """Return the file that a photo's `path` names, or raise `ImageError`. Threads call it at once."""
         return read_picture_file(find_path(self.picture_folder(root), path), max_megabytes)
 
+    def asks_public_hosts_only(self, root: Path) -> bool:
+        """Tell whether its URLs are a stranger's. A user's own may lead to any address."""
+        return False
+
     def embeddings_file(self, root: Path) -> Path | None:
         """Return the `.npy` file of precomputed embeddings, if the recipe names one."""
         return None

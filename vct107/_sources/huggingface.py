@@ -18,8 +18,14 @@ from vct107._sources.tabular import open_table
 
 
 class HuggingFace(TableSource):
+    incidental = TableSource.incidental | {"allow_private"}
+
     config: Name | None = None
     revision: Name | None = None  # A branch, tag or commit on the Hub.
+    allow_private: bool = False
+
+    def asks_public_hosts_only(self, root: Path) -> bool:
+        return hub.hub_name(self.path, root) is not None and not self.allow_private
 
     def picture_folder(self, root: Path) -> Path:
         if name := hub.hub_name(self.path, root):

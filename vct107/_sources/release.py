@@ -1,6 +1,7 @@
 """The `release` source: the rows of someone's release, as `fetch` copied them into the workspace."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import pyarrow.parquet as pq
 
@@ -16,6 +17,9 @@ class Fetched(Source):
     per_year: Count = 1_000_000_000
     allow_private: bool = False
     keep_changed: bool = False
+
+    def asks_public_hosts_only(self, root: Path) -> bool:
+        return not self.allow_private
 
     def photos(self, request: Request) -> Iterator[Photo]:
         if not (request.store / ROWS_FILE).exists():

@@ -12,18 +12,26 @@ import pyarrow.parquet as pq
 
 from vct107._console import notice
 from vct107._errors import InputError, Vct107Error
-from vct107._files import digest, file_sha256, replacing
+from vct107._files import digest, replacing
 from vct107._sources.base import FileSource, Photo, Request, SourceMissingError
+from vct107._sources.local_files import content_hash
 from vct107._stages import collect_checks
 from vct107._stages.base import Job
-from vct107._stages.collect_sort import SCHEMA, Sorted, cell_tables, reasons_in, sort_into, tables_of
+from vct107._stages.collect_sort import (
+    SCHEMA,
+    SORTING_OUTCOMES,
+    Sorted,
+    cell_tables,
+    reasons_in,
+    sort_into,
+    tables_of,
+)
 from vct107._workspace import Workspace
 
 REJECTED_FILE = "collect-rejected.parquet"
 LAST_ROWS_FILE = "last-rows.parquet"  # Stands in for a source that has gone.
 
 _VERSION = 4
-_SOURCE_FAULTS = {"removed", "bad_date"}
 
 
 def current(job: Job) -> dict[str, Any] | None:
@@ -67,7 +75,7 @@ def _collect(job: Job, before: dict[str, Any] | None, source_is_gone: bool = Fal
                 of_source = {"source_stamp": job.source_stamp}
                 found = sort_into(rows, job)
                 embeddings = source.embeddings_file(workspace.root)
-                of_source["embeddings"] = file_sha256(embeddings) if embeddings else None
+                of_source["embeddings"] = content_hash(embeddings) if embeddings else None
                 (workspace.store / LAST_ROWS_FILE).unlink(missing_ok=True)
             collect_checks.check(rows, workspace, first_time=before is None)
             if not source.searches:
@@ -102,7 +110,9 @@ def _described(rows: sqlite3.Connection, job: Job, found: Sorted) -> dict[str, A
 def _is_settled(job: Job) -> bool:
     """Local pictures can change without a sign in the source. No other rows can."""
     state = job.workspace.read_state("collect")
-    if state is None or state["local"] or job.options.ask_again or not current(job):
+    if state is None or state["local"] or job.options.ask_again:
+        return False
+    if job.source_stamp not in {None, state["source_stamp"]} or not current(job):
         return False
     return all(cell.record("collect") for cell in job.workspace.cells())
 
@@ -174,7 +184,7 @@ def _last_rows(workspace: Workspace, before: dict[str, Any], request: Request) -
     request.notes.extend(before.get("source_notes", []))
     with pq.ParquetFile(path) as file:
         for row in (row for batch in file.iter_batches(10_000) for row in batch.to_pylist()):
-            row["fault"] = row["outcome"] if row["outcome"] in _SOURCE_FAULTS else None
+            row["fault"] = None if row["outcome"] in SORTING_OUTCOMES else row["outcome"]
             yield Photo(*(row[name] for name in Photo._fields))
 
 

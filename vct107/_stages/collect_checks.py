@@ -33,7 +33,7 @@ def check(rows: sqlite3.Connection, workspace: Workspace, first_time: bool) -> N
         folder = workspace.recipe.source.picture_folder(workspace.root)
         raise InputError(
             f"None of the manifest's pictures exists, such as {folder / path}. "
-            "Correct the column `path`: a relative path starts at the manifest's folder."
+            "Correct the paths: a relative one starts at the manifest's folder, or at source.image_folder."
         )
     source = workspace.recipe.source
     if isinstance(source, Manifest):
@@ -106,7 +106,7 @@ def advise(rows: sqlite3.Connection, recipe: Recipe, periods: list[str]) -> None
         )
     differing = rows.execute(
         "SELECT DISTINCT r.id FROM rejected r JOIN kept k USING (label, id) WHERE r.outcome = 'repeated' "
-        "AND (r.path IS NOT k.path OR r.url IS NOT k.url OR r.year != k.year)"
+        "AND (r.path IS NOT k.path OR r.url IS NOT k.url OR r.uploaded != k.uploaded)"
     )
     _say(
         "the first row is kept of ids that are repeated with another file or date",

@@ -24,6 +24,17 @@ _VALUES = f"VALUES ({', '.join('?' * len(_NAMES))})"
 _FIELDS = ", ".join(Photo._fields)
 
 SCHEMA = stage_table([], **_COLUMNS).schema
+# Any other outcome is a fault that the source found.
+SORTING_OUTCOMES = {
+    KEPT,
+    "unlisted_label",
+    "no_date",
+    "coarse_date",
+    "outside_periods",
+    "repeated",
+    "over_quota",
+    "over_owner_cap",
+}
 
 
 class Sorted(NamedTuple):

@@ -15,16 +15,18 @@ def _settings(job: Job) -> tuple[float, float]:
     return job.recipe.dedup.threshold, job.recipe.dedup.between_owners
 
 
-def _preference(photo: dict[str, Any]) -> tuple[bool, int, str, str]:
-    pixels = (photo["width"] or 0) * (photo["height"] or 0)
-    return photo["released_side"] != TEST, -pixels, photo["uploaded"], photo["id"]
-
-
 def _dedup(job: Job, cell: Cell) -> pa.Table:
     photos = cell.kept(
         "embed", collect=["owner", "uploaded", "released_side"], download=["sha256", "width", "height"]
     ).to_pylist()
-    photos.sort(key=_preference)
+    # Precomputed embeddings give the same rows with their images as without, so sizes have no say there.
+    by_size = not job.encoder_spec.is_precomputed
+
+    def preference(photo: dict[str, Any]) -> tuple[bool, int, str, str]:
+        pixels = photo["width"] * photo["height"] if by_size else 0
+        return photo["released_side"] != TEST, -pixels, photo["uploaded"], photo["id"]
+
+    photos.sort(key=preference)
     vectors = Embeddings(cell, job.encoder_spec.key).read([photo["sha256"] for photo in photos])
     rows = [{"id": photo["id"], "outcome": KEPT} for photo in photos]
     for row, copy in find_copies(vectors, [photo["owner"] for photo in photos], *_settings(job)).items():

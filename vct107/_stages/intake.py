@@ -26,8 +26,7 @@ Row = dict[str, Any]
 
 
 def public_only(job: Job) -> bool:
-    """A recipe is its user's own, and may name any address. A release is a stranger's."""
-    return isinstance(job.recipe.source, Fetched) and not job.recipe.source.allow_private
+    return job.recipe.source.asks_public_hosts_only(job.workspace.root)
 
 
 def limits_of(job: Job) -> str:

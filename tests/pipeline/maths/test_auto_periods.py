@@ -18,7 +18,11 @@ def evenly(dates, images, labels="abc"):
 
 
 def test_a_few_full_years_are_a_period_each():
-    assert choose_periods(evenly(["2008-03", "2008-09", "2015", "2021"], 30)).periods == ["2008", "2015", "2021"]
+    assert choose_periods(evenly(["2008-03", "2008-09", "2015", "2021"], 30)).periods == [
+        "2008",
+        "2015",
+        "2021",
+    ]
 
 
 def test_eighteen_months_go_by_quarter_whatever_appears_late_or_is_rare():

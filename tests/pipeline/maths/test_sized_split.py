@@ -21,7 +21,9 @@ def split(classes, scene=None, owner_sides=None, seed=0, disjoint=True):
         return [row for row in rows if scene and scene[classes[label][row].id] in scenes]
 
     result = sized_split(classes, SizedRules(0.2, disjoint, seed), near, owner_sides or {})
-    return result, [(k, p, end) for k, ps in classes.items() for p, end in zip(ps, result.outcomes[k], strict=True)]
+    return result, [
+        (k, p, end) for k, ps in classes.items() for p, end in zip(ps, result.outcomes[k], strict=True)
+    ]
 
 
 def owners_on_both_sides(ends):
@@ -74,7 +76,9 @@ def test_one_camera_with_only_a_few_images_of_everything_still_has_a_test_set():
 
 def test_a_rare_sighting_on_each_camera_does_not_put_the_cameras_on_both_sides():
     cameras = [f"camera{n}" for n in range(5)]
-    rare = [photo for n, camera in enumerate(cameras) for photo in by_owners([camera] * 2, str(2010 + n), "r")]
+    rare = [
+        photo for n, camera in enumerate(cameras) for photo in by_owners([camera] * 2, str(2010 + n), "r")
+    ]
     common = [photo for n in range(5) for photo in by_owners(cameras * 20, str(2010 + n))]
     result, ends = split({"common": common, "rare": rare})
     assert not owners_on_both_sides(ends)
@@ -96,7 +100,9 @@ def test_the_test_set_of_one_camera_grows_with_its_period():
 
 def test_every_owner_is_as_likely_to_be_tested_whatever_the_size():
     photos = by_owners([f"large{n // 4}" for n in range(200)] + [f"small{n}" for n in range(200)])
-    tested = [p.owner[:5] for seed in range(50) for _, p, end in split({"a": photos}, seed=seed)[1] if end == "test"]
+    tested = [
+        p.owner[:5] for seed in range(50) for _, p, end in split({"a": photos}, seed=seed)[1] if end == "test"
+    ]
     assert tested.count("large") / len(tested) == pytest.approx(0.5, abs=0.04)
 
 
@@ -126,7 +132,9 @@ def test_no_released_image_changes_sides_and_no_copy_of_a_trained_one_is_tested(
     first = {label: [p for p in classes[label] if p.period == "2010"] for label in "abc"}
     before = [(k, p, end) for k, p, end in split(first, scene)[1] if end in ("train", "test")]
     sides = {p.id: end for _, p, end in before}
-    owner_sides = {p.owner: end for side in ("test", "train") for _, p, end in before if end == side and p.owner}
+    owner_sides = {
+        p.owner: end for side in ("test", "train") for _, p, end in before if end == side and p.owner
+    }
     later = {label: [p._replace(side=sides.get(p.id)) for p in ps] for label, ps in classes.items()}
     _, ends = split(later, scene, owner_sides, seed=seed)
     assert {p.id: end for _, p, end in ends if p.side} == sides

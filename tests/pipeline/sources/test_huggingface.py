@@ -15,7 +15,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from support.hosts import Answer, picture
+from support.workspaces import build, write_recipe
 from vct107 import ImageError, InputError
+from vct107._sources import hub
 from vct107._sources.base import Request, SourceMissingError
 from vct107._sources.huggingface import HuggingFace
 
@@ -253,3 +255,17 @@ def test_a_hub_name_fetches_one_config_and_then_works_offline(tmp_path, server):
     assert "has no revision 'v9'" in no_revision
     cached, never_fetched = run({"path": "lab/files"}, {"path": "lab/new"}, HF_HUB_OFFLINE="1")
     assert (cached, "cannot be reached" in never_fetched) == (files, True)
+
+
+def test_the_urls_of_a_dataset_on_the_hub_reach_private_addresses_only_on_request(
+    tmp_path, server, monkeypatch
+):
+    server.respond = lambda call: Answer(IMAGES[0])
+    pq.write_table(
+        pa.Table.from_pylist([ROWS[0] | {"url": f"{server.url}/a.jpg"}]), tmp_path / "train.parquet"
+    )
+    monkeypatch.setattr(hub, "_snapshot", lambda *_: tmp_path)
+    monkeypatch.setattr(hub, "_snapshots", {})
+    root = write_recipe(tmp_path / "set", source={"kind": "huggingface", "path": "lab/urls"})
+    assert (build(root, "download")["download"]["rejected"], server.log) == ({"private_address": 1}, [])
+    assert build(write_recipe(root, source={"allow_private": True}), "download")["download"]["kept"] == 1
