@@ -31,6 +31,10 @@ class Catalogue:
         query = f"SELECT {_ARRIVAL} FROM rows WHERE origin = ? ORDER BY rowid DESC"
         return [Arrival(*row) for row in self._arrivals.run(query, origin)]
 
+    def with_id(self, photo_id: str) -> list[Arrival]:
+        query = f"SELECT {_ARRIVAL} FROM rows WHERE id = ? ORDER BY rowid DESC"
+        return [Arrival(*row) for row in self._arrivals.run(query, photo_id)]
+
     def files(self) -> Iterator[Arrival]:
         """Yield every arrival that came from a local file."""
         query = f"SELECT {_ARRIVAL} FROM rows WHERE stamp IS NOT NULL"
@@ -70,6 +74,7 @@ class Catalogue:
             whole = (arrival for arrival in pictures.all_arrivals() if arrival.sha256 in places)
             index.add_rows((*arrival, number, *places[arrival.sha256]) for arrival in whole)
         index.run("CREATE INDEX origins ON rows (origin)")
+        index.run("CREATE INDEX ids ON rows (id)")
         index.run("CREATE INDEX contents ON rows (sha256)")
         return index
 

@@ -77,6 +77,11 @@ class Cell:
     year: int
     folder: Path
 
+    @property
+    def label_hash(self) -> str:
+        """All that the folder tells of a label that has left the source."""
+        return self.folder.name.partition("-")[0]
+
     def record(self, stage: str) -> Record | None:
         path = self._path(stage)
         try:

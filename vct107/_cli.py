@@ -186,7 +186,7 @@ def status(
 ) -> None:
     """Show what each stage kept and rejected, and the next command to run."""
     from vct107._stages.base import Job
-    from vct107._status import next_step, reviews_left, survey, verdicts_left
+    from vct107._status import next_step, obstacles, reviews_left, survey, verdicts_left
     from vct107._workspace import Workspace
 
     job = Job(Workspace.open(folder))
@@ -197,6 +197,7 @@ def status(
         return
     funnel = survey(job)
     notes = [note for tally in funnel.values() for note in tally.notes]
+    notes += obstacles(job, funnel)
     notes += [f"Left for {line}" for line in verdicts_left(job)]
     notes += [f"Looking mislabelled, and left to review: {left:,}"] if (left := reviews_left(job)) else []
     if as_json:
@@ -210,7 +211,12 @@ def status(
         for name, t in funnel.items()
     ]
     print_table(["stage", "state", "in", "kept", "pending", "rejected"], rows, align="llrrrl")
-    print("", *map(printable, notes), f"Next: {printable(next_step(job, funnel))}", sep="\n")
+    print(
+        "",
+        *(printable(line) for note in notes for line in note.split("\n")),
+        f"Next: {printable(next_step(job, funnel))}",
+        sep="\n",
+    )
 
 
 @cache

@@ -27,9 +27,9 @@ class EncoderSpec:
         return digest(asdict(self))
 
     @classmethod
-    def precomputed(cls, file_sha256: str) -> "EncoderSpec":
+    def precomputed(cls, space: str) -> "EncoderSpec":
         """Return the spec of the vectors in a user's file, of which nothing else is known."""
-        return cls("precomputed", file_sha256[:16], "fp32", "cpu", kernels="none")
+        return cls("precomputed", space[:16], "fp32", "cpu", kernels="none")
 
     @property
     def is_precomputed(self) -> bool:
@@ -38,7 +38,7 @@ class EncoderSpec:
 
     def __str__(self) -> str:
         if self.is_precomputed:
-            return f"precomputed by the dataset's makers (file {self.revision[:7]})"
+            return f"precomputed by the dataset's makers (version {self.revision[:7]})"
         return f"{self.model} (revision {self.revision[:7]}) on {self.device} in {self.precision}"
 
 

@@ -30,10 +30,12 @@ class Sides:
         self._rows.run("CREATE INDEX ids ON rows (id, side)")
         self._rows.run("CREATE INDEX pictures ON rows (sha256, side)")
 
-    def of_owners(self, *, if_both: str) -> dict[str, str]:
-        """Return each owner's side. One who has photos on both counts as `if_both`."""
-        side = "CASE WHEN min(side) = max(side) THEN min(side) ELSE ? END"
-        by_owner = self._rows.run(f"SELECT owner, {side} FROM rows WHERE owner != '' GROUP BY owner", if_both)
+    def of_owners(self, *, by_majority: bool = False) -> dict[str, str]:
+        """Return each owner's side. One who is on both counts as test, or as on that of most photos."""
+        side = "min(side)"
+        if by_majority:
+            side = "CASE WHEN avg(side = 'test') > 0.5 THEN 'test' ELSE 'train' END"
+        by_owner = self._rows.run(f"SELECT owner, {side} FROM rows WHERE owner != '' GROUP BY owner")
         return {owner: sys.intern(side) for owner, side in by_owner}
 
     def __bool__(self) -> bool:
@@ -68,6 +70,9 @@ class Ledger:
 
     def sides(self) -> "Sides":
         return Sides(self._tables())
+
+    def ids(self) -> Iterator[str]:
+        return (photo_id for table in self._tables() for photo_id in table["id"].to_pylist())
 
     def add(self, released: Iterable[pa.Table], seed: int) -> None:
         rows, names = Scratch(SCHEMA.names, chain(self._tables(), released)), ", ".join(SCHEMA.names)

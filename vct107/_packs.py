@@ -85,7 +85,8 @@ class Pictures:
     def place(self, sha256: str) -> Place:
         if sha256 not in self.places:
             raise Vct107Error(
-                f"A picture is gone from {self._folder}. Delete that cell's folder and build again."
+                f"A picture of {self._folder} is gone, from there or from the older cell that held it. "
+                "Restore the missing files of store/cells from a copy of the workspace."
             )
         return self.places[sha256]
 
@@ -139,7 +140,8 @@ class Embeddings:
         vector_of = self.by_sha256()
         if any(sha not in vector_of for sha in sha256s):
             raise Vct107Error(
-                f"Vectors are gone from {self._folder}. Delete that cell's folder and build again."
+                f"Vectors are gone from {self._folder}. Delete {self._folder.parents[1] / 'embed.parquet'}, "
+                "and `build` computes them again."
             )
         return np.stack([vector_of[sha] for sha in sha256s]) if sha256s else np.empty((0, 0), np.float32)
 
@@ -180,7 +182,7 @@ def _open_pack(path: Path) -> pa.Table:
         with pa.memory_map(str(path)) as file:
             return pa.ipc.open_file(file).read_all()
     except pa.ArrowInvalid as error:
-        raise Vct107Error(f"{path} is damaged. Delete that cell's folder and build again.") from error
+        raise Vct107Error(f"{path} is damaged. Restore it from a copy of the workspace.") from error
 
 
 def _add_pack(folder: Path, table: pa.Table) -> Path:

@@ -240,11 +240,11 @@ def _unless_set(settings: Settings, key: str, value: object) -> Settings:
     return settings if key in settings.model_fields_set else settings.model_copy(update={key: value})
 
 
-def read_recipe(path: Path) -> Recipe:
+def read_recipe(path: Path, default_name: str | None = None) -> Recipe:
     try:
         text = path.read_text(encoding="utf-8-sig")
         table: dict[str, Any] = tomllib.loads(text)
-        return Recipe.model_validate({"name": path.resolve().parent.name} | table)
+        return Recipe.model_validate({"name": default_name or path.resolve().parent.name} | table)
     except FileNotFoundError as error:
         raise InputError(f"There is no {path}. `vct107 init {path.parent}` writes one.") from error
     except OSError as error:

@@ -11,6 +11,7 @@ from vct107._annotation.progress import outstanding
 from vct107._annotation.review import QUEUE_FILE, Queue
 from vct107._annotation.worklist import Rules
 from vct107._cell import KEPT, PENDING, Cell, Record
+from vct107._census import Census
 from vct107._console import shell_word
 from vct107._funnel import Funnel, Tally, add_up
 from vct107._recipe import RECIPE_FILE
@@ -72,6 +73,13 @@ def _tally(done: bool, inputs: Mapping[Cell, Record], records: Mapping[Cell, Rec
         rejected=outcomes,
         notes=[note for record in records.values() for note in record.notes],
     )
+
+
+def obstacles(job: Job, funnel: Funnel) -> list[str]:
+    """Return what keeps a collected workspace from ever giving a release."""
+    if funnel["export"].done or not funnel["collect"].done:
+        return []
+    return Census.collected(job.workspace).obstacles(job.workspace)
 
 
 def verdicts_left(job: Job) -> list[str]:

@@ -37,7 +37,10 @@ class Workspace:
                 f"{root} is not a workspace: it has no {RECIPE_FILE}. "
                 f"Make one with `vct107 init {shell_word(root)}`."
             )
-        recipe = read_recipe(root / RECIPE_FILE)
+        # A recipe without a name keeps that of its release, also in a folder with another name.
+        exported = root / "store" / "export.json"
+        name = read_json(exported).get("recipe", {}).get("name") if exported.exists() else None
+        recipe = read_recipe(root / RECIPE_FILE, name)
         if (marker := cls(root, recipe).read_state("workspace")) is not None:
             check_format_version(f"The workspace {root}", marker.get("format_version"), FORMAT_VERSION)
             if marker["format_version"] == 1 or marker.get("from_format_1"):

@@ -2,7 +2,7 @@
 
     python benchmarks/speed/scale.py FOLDER [--classes 10 --classes 107] [--continual]
 
-A class has four years of 2,500 photos. There are no pictures: the rows are collected from a made-up manifest,
+A class has four years of 2,500 photos. Each picture is one byte: the rows are collected from a made-up manifest,
 and the embeddings are synthetic, with 3% near copies. 107 classes need 3.5 GB in FOLDER.
 """
 
@@ -18,17 +18,14 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from synthetic import World
 
-from vct107._cell import KEPT, stage_table
 from vct107._console import print_table
 from vct107._encoder_spec import EncoderSpec
-from vct107._executors.base import store
-from vct107._packs import PHOTOS_PER_PACK, Embeddings
-from vct107._stages import download
-from vct107._stages.base import Job, Made
-from vct107._status import of_collect
+from vct107._packs import PHOTOS_PER_PACK, Arrival, Embeddings, Pictures
+from vct107._stages.base import Job
 from vct107._workspace import Workspace
 
 PHOTOS, YEARS = 2500, [2008, 2012, 2016, 2020]
@@ -59,24 +56,30 @@ def manifest(classes: int, rng: np.random.Generator) -> pa.Table:
     )
 
 
+def rename_classes(path: Path) -> None:
+    rows = pq.read_table(path)
+    labels = pc.replace_substring(rows["label"], "class", "kind")
+    pq.write_table(rows.set_column(rows.schema.get_field_index("label"), "label", labels), path)
+
+
 def plant(root: Path, world: World) -> None:
     """Stand in for the downloads and the model."""
     job = Job(Workspace.open(root))
     job.workspace.write_state("encoders", {job.pinned.request: asdict(SPEC)})
-    collected = of_collect(job).records
-    for cell in collected:
-        ids = cell.kept("collect")["id"].to_pylist()
-        sha256s = [hashlib.sha256(id.encode()).hexdigest() for id in ids]
+    for cell in job.workspace.cells():
+        photos = cell.kept("collect", collect=["url", "owner"]).to_pylist()
+        sha256s = [hashlib.sha256(photo["id"].encode()).hexdigest() for photo in photos]
+        pictures = [
+            (Arrival(photo["id"], photo["url"], photo["owner"], None, sha256, 500, 375, 1), b"x")
+            for photo, sha256 in zip(photos, sha256s, strict=True)
+        ]
         vectors = world.vectors(np.full(PHOTOS, int(cell.label[-3:])), YEARS.index(cell.year))
         copies = PHOTOS * 3 // 100
         vectors[:copies] = vectors[-copies:] + 0.1 * vectors[copies : 2 * copies]
         for start in range(0, PHOTOS, PHOTOS_PER_PACK):
             pack = slice(start, start + PHOTOS_PER_PACK)
             Embeddings(cell, SPEC.key).add(sha256s[pack], vectors[pack])
-        size = {"outcome": KEPT, "width": 500, "height": 375}
-        rows = [size | {"id": id, "sha256": sha256} for id, sha256 in zip(ids, sha256s, strict=True)]
-        table = stage_table(rows, sha256=pa.string(), width=pa.int64(), height=pa.int64(), detail=pa.string())
-        store(job, download.STAGE, [Made(cell, table)], {cell: collected[cell]})
+            Pictures(cell).add(pictures[pack])
 
 
 def measure(*arguments: object) -> tuple[float, float]:
@@ -96,14 +99,17 @@ def run(root: Path, classes: int, continual: bool) -> dict[str, tuple[float, flo
     pq.write_table(manifest(classes, world.rng), root / "manifest.parquet")
     figures = {"collect": measure("build", root, "--only", "collect")}
     plant(root, world)
-    measure("build", root, "--only", "embed")
+    measure("build", root, "--until", "embed")
     os.sync()
     figures["dedup through export"] = measure("build", root)
     figures["status"] = measure("status", root)
-    (root / "vct107.toml").write_text(RECIPE + "split = {test_per_year = 39}")
+    (root / "vct107.toml").write_text(RECIPE + "split = {test_share = 0.19}")
     figures["a second split and export"] = measure("build", root)
     if continual:
         figures["bench continual, one seed"] = measure("bench", "continual", root, "--seeds", 1)
+    rename_classes(root / "manifest.parquet")
+    figures["every class renamed"] = measure("build", root)
+    print(f"{classes} classes: {sum(path.is_file() for path in root.rglob('*')):,} files")
     return figures
 
 

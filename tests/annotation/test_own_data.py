@@ -71,6 +71,18 @@ def test_large_owners_are_voted_on_as_a_whole_so_none_of_their_images_is_lost(tm
     assert {row["label_basis"] for row in tested} == {"agreed"}
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_where_verdicts_reject_the_owners_that_were_drawn_others_are_voted_on(tmp_path, seed):
+    def owner(photo_id):
+        return f"real{int(photo_id[1:6]) % 3}" if is_right(photo_id) else f"stray{int(photo_id[1:6]) % 2}"
+
+    root = sized(tmp_path, small_cells({"boat": (39, 20)}), "year", owner=owner, seed=seed)
+    while work(root):
+        stages = build(root)
+    assert (stages["export"]["kept"], stages["split"]["rejected"]) == (78, {})
+    assert Counter(row["owner"] for row in released(root) if row["split"] == "test").popitem()[1] == 26
+
+
 def test_a_given_test_set_gets_all_its_votes(tmp_path):
     root = sized(tmp_path, small_cells({"boat": (20, 0)}), "year")
     edit_manifest(root, lambda row: {"split": "test" if int(row["id"][1:6]) % 2 else "train"})

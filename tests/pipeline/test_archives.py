@@ -111,6 +111,48 @@ def test_own_data_is_not_cut_and_per_year_samples_all_months_alike(tmp_path):
     assert Counter(row["uploaded"] for row in released(root)) == dict.fromkeys(MONTHS[:12], 5)
 
 
+def test_per_year_keeps_what_was_released_as_the_data_grows(tmp_path):
+    build(archive(tmp_path, rows_of("a", MONTHS[:12], 10), source={"per_year": 60}))
+    before = sides(tmp_path)
+    build(archive(tmp_path, rows_of("a", MONTHS[:12], 20)))
+    assert sides(tmp_path) == before
+
+
+@pytest.mark.parametrize("label", ["boat", "ship"])
+def test_no_copy_of_a_trained_image_is_tested_after_it_has_gone_or_its_class_is_renamed(tmp_path, label):
+    rows = rows_of("boat", ["2010"], 100)
+    build(archive(tmp_path, rows, periods="year"))
+    trained = [id for id, side in sides(tmp_path).items() if side == "train"][:40]
+    copies = [{"id": f"copy-{id}", "label": label, "date": "2020", "like": id} for id in trained]
+    staying = [row | {"label": label} for row in rows if row["id"] not in trained]
+    archive(tmp_path, staying + copies)
+    vectors = np.load(tmp_path / "vectors.npy")
+    vectors[-40:] += 0.01
+    np.save(tmp_path / "vectors.npy", vectors)
+    build(tmp_path)
+    assert [sides(tmp_path)[copy["id"]] for copy in copies] == ["train"] * 40
+    assert len({path.name for path in tmp_path.glob("store/cells/*/embeddings/*")}) == 1
+
+
+def test_rows_without_ids_whose_embeddings_all_change_are_not_split_anew_unasked(tmp_path):
+    archive(tmp_path, rows := rows_of("a", ["2010", "2020"], 20))
+    write_manifest(tmp_path / "rows.csv", [{"label": "a", "date": row["date"]} for row in rows])
+    build(tmp_path)
+    np.save(tmp_path / "vectors.npy", np.load(tmp_path / "vectors.npy").astype(np.float16))
+    with pytest.raises(vct107.InputError, match="known only by its exact embedding"):
+        build(tmp_path)
+    assert build(tmp_path, resplit=True)["export"]["kept"] == 40
+
+
+def test_a_copy_under_another_name_and_without_its_file_of_embeddings_is_still_built(by_quarter):
+    (by_quarter / "vectors.npy").unlink()
+    assert status(by_quarter)["next"].startswith("vct107 bench")
+    assert build(by_quarter)["export"]["kept"] == 421
+    write_manifest(by_quarter / "rows.csv", read_manifest(by_quarter / "rows.csv")[1:])
+    with pytest.raises(vct107.InputError, match=r"vectors\.npy cannot be read"):
+        build(by_quarter)
+
+
 def test_one_camera_builds_and_the_card_says_what_was_done(tmp_path):
     build(archive(tmp_path, [row | {"owner": "me"} for row in eighteen_months()]))
     assert Counter(sides(tmp_path).values()) == {"train": 337, "test": 84}
@@ -275,6 +317,7 @@ def test_a_build_that_cannot_end_in_a_release_stops_before_the_work_with_a_table
         assert ["late", "0", "0", "0", "0", "0", "30", "30"] in table
         assert advice in said
     assert not [*root.rglob("download.parquet")]
+    assert advice in cli_here("status", root).stdout
     assert build(root, until="embed")["embed"]["kept"] == 421
     cli_here("build", root, "--only", "dedup")
 

@@ -94,6 +94,38 @@ def test_new_dates_and_single_new_labels_keep_every_image(folders, monkeypatch):
     assert stored_copies(folders, (photos / "tree" / "2008" / single.name).read_bytes()) == 1
 
 
+def test_an_id_stays_with_its_image_when_files_swap_names_or_a_newcomer_takes_one(folders, drawn):
+    def image_of():
+        return {row["id"]: row["sha256"] for row in released(folders)}
+
+    before, boats = image_of(), folders.parent / "photos" / "boat" / "2008"
+    a, b, c = [path for path in sorted(boats.iterdir()) if "copy" not in path.name][-3:]
+    for old, new in [(a, boats / "moved.jpg"), (b, a), (c, b)]:
+        old.rename(new)
+    build(folders)
+    assert image_of() == before
+    house = next(row for row in read_manifest(drawn) if row["label"] == "house")
+    shutil.copy(drawn.parent / house["path"], c)
+    for _ in range(2):
+        build(folders)
+        assert (image_of().items() > before.items(), len(image_of())) == (True, len(before) + 1)
+    cli_here("remove", folders, "--photo", next(iter(image_of().keys() - before.keys())))
+    assert image_of() == before
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda row: {"path": f"elsewhere/{row['path']}"}, lambda row: {"id": f"new-{row['id']}"}],
+    ids=["same id", "same path"],
+)
+def test_a_file_that_has_gone_is_found_by_its_id_or_by_its_path(built, change):
+    before = {row["sha256"]: row["split"] for row in released(built)}
+    shutil.rmtree(built / "photos" / "images")
+    edit_manifest(built, lambda row: change(row) | rename_boats(row))
+    build(built)
+    assert {row["sha256"]: row["split"] for row in released(built)} == before
+
+
 def test_the_periods_change_after_the_whole_source_has_gone(folders, monkeypatch):
     forbid_embedding(monkeypatch)
     before = released(folders)

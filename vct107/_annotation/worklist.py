@@ -23,7 +23,7 @@ COLUMNS = {
     "period": pa.string(),
     # The next two are for a split that is sized to the data.
     "planned": pa.bool_(),  # It is for the test set, and no mere reserve.
-    "period_size": pa.int32(),  # The photos of its class and period, in all cells.
+    "period_size": pa.int32(),  # The photos of its class and period, in all cells. Null once it is rejected.
     "page_url": pa.string(),
     "attribution": pa.string(),
 }
@@ -83,8 +83,11 @@ class Worklist:
 
         largest_first = sorted(clusters.values(), key=len, reverse=True)
         parts: dict[str, PeriodPart] = {}
-        for key, period, size in zip(keys, photos["period"], photos["period_size"], strict=True):
-            if size:
-                parts.setdefault(period, PeriodPart(set(), size)).photos.add(key)
+        sizes = {
+            period: size for period, size in zip(photos["period"], photos["period_size"], strict=True) if size
+        }
+        for key, period in zip(keys, photos["period"], strict=True):
+            if period in sizes:
+                parts.setdefault(period, PeriodPart(set(), sizes[period])).photos.add(key)
         planned = {*compress(keys, photos["planned"])}
         return cls(cell.label, cell.year, largest_first, by("lot"), by("turn"), planned, [*parts.values()])

@@ -1,14 +1,15 @@
 """Choose periods from the numbers of images by class and date."""
 
+from bisect import bisect
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vct107._periods import MONTHS_IN, Calendar, Unit, months_of, months_of_date, period_name
+from vct107._periods import MONTHS_IN, Calendar, Unit, in_order, months_of, months_of_date, period_name
 
 # The number of images of each class and date. A date is a year, `2024`, or a month, `2024-07`.
 Counts = Mapping[tuple[str, str], int]
@@ -17,7 +18,9 @@ Counts = Mapping[tuple[str, str], int]
 _ENOUGH = (25, 10, 5, 2)
 _MOST_WHOLE_UNITS = 8  # So few years, quarters or months are each a period, if each has enough.
 _MOST_PERIODS = 5  # Otherwise as many as the thesis has. A study trains a model for each.
-_MOST_TOO_COARSE = 0.05  # The share of dates that a finer unit may cost, while a coarser one would do.
+_MOST_TOO_COARSE = 0.05  # The share of dates that quarters or months may cost while years would do,
+_MOST_TOO_COARSE_AT_NEED = 0.25  # and where years give a single period.
+_MOST_STRAYS = 0.05  # The share of images at either end that may lie so far off as to be taken apart.
 
 
 class Choice(NamedTuple):
@@ -39,12 +42,12 @@ def choose_periods(counts: Counts) -> Choice:
     Periods can be compared if each has enough images of about three quarters of the *lasting* classes,
     those that have enough both early and late. A rare, new or vanished class therefore merges no periods.
     """
-    precise, costly = _units_to_try(counts)
-    for units in (precise, costly):
+    _, bulk, _ = _apart_from_strays(counts)
+    for units in _units_to_try(bulk):
         for enough in _ENOUGH:
             for unit in units:
-                if len(periods := _Histogram(counts, unit, enough).cut()) > 1:
-                    return Choice(periods, unit, enough, periods)
+                if len(periods := _Histogram(bulk, unit, enough).cut()) > 1:
+                    return extend_periods(counts, Choice(periods, unit, enough, periods))
     return Choice([_Histogram(counts, "year", 1).whole()], "year", _ENOUGH[-1], [])
 
 
@@ -52,21 +55,50 @@ def extend_periods(counts: Counts, earlier: Choice) -> Choice:
     """Keep the settled periods of an earlier choice, and add periods for the dates that they leave out."""
     if not earlier.settled:
         return choose_periods(counts)
-    calendar, starts = Calendar(earlier.settled), [months_of(period).start for period in earlier.settled]
-    left_out = sorted(
-        (start, label, date)
-        for label, date in counts
-        if not calendar.touches(date) and (start := _unit_start(date, earlier.unit)) is not None
-    )
     periods, settled = [*earlier.settled], [*earlier.settled]
-    for _, gap in groupby(left_out, lambda entry: np.searchsorted(starts, entry[0])):
-        in_gap = {(label, date): counts[label, date] for _, label, date in gap}
-        histogram = _Histogram(in_gap, earlier.unit, earlier.enough)
+    for unit, stretch in _stretches_left_out(counts, earlier):
+        histogram = _Histogram(stretch, unit, earlier.enough)
         with_enough = histogram.cut()
         settled += with_enough
         periods += with_enough or [histogram.whole()]
-    periods.sort(key=lambda period: months_of(period).start)
-    return earlier._replace(periods=periods, settled=[period for period in periods if period in settled])
+    return earlier._replace(periods=in_order(periods), settled=in_order(settled))
+
+
+def _stretches_left_out(counts: Counts, earlier: Choice) -> Iterator[tuple[Unit, Counts]]:
+    """Yield the dates before, between and after the settled periods, with the unit to count them in."""
+    calendar, starts = Calendar(earlier.settled), [months_of(period).start for period in earlier.settled]
+    left_out = {key: n for key, n in sorted(counts.items(), key=_by_date) if not calendar.touches(key[1])}
+    bare_years = {date for _, date in left_out if _unit_start(date, earlier.unit) is None}
+
+    def stretch_of(entry: tuple[tuple[str, str], int]) -> tuple[int, Unit]:
+        date = entry[0][1]
+        return bisect(starts, months_of_date(date).start), "year" if date[:4] in bare_years else earlier.unit
+
+    for (_, unit), entries in groupby(left_out.items(), stretch_of):
+        yield from ((unit, part) for part in _apart_from_strays(dict(entries)) if part)
+
+
+def _by_date(entry: tuple[tuple[str, str], int]) -> str:
+    return entry[0][1]
+
+
+def _apart_from_strays(counts: Counts) -> tuple[Counts, Counts, Counts]:
+    """Return the early strays, the bulk and the late strays.
+
+    Strays are the few dates, such as those of a clock that was never set, that lie farther from the rest
+    than the rest is long, and over two years. Within a settled period they would stretch it for good.
+    """
+    month_of = {key: months_of_date(key[1]).start for key in counts}
+    months, shares = np.array([*month_of.values()]), [_MOST_STRAYS, 1 - _MOST_STRAYS]
+    first, last = np.quantile(months, shares, weights=[*counts.values()], method="inverted_cdf")
+    reach = max(last - first, 24)
+    for month in np.unique(months[months < first])[::-1]:
+        first = month if first - month <= reach else first
+    for month in np.unique(months[months > last]):
+        last = month if month - last <= reach else last
+    early = {key: n for key, n in counts.items() if month_of[key] < first}
+    late = {key: n for key, n in counts.items() if month_of[key] > last}
+    return early, {key: n for key, n in counts.items() if first <= month_of[key] <= last}, late
 
 
 def _unit_start(date: str, unit: Unit) -> int | None:
@@ -77,13 +109,13 @@ def _unit_start(date: str, unit: Unit) -> int | None:
 
 def _units_to_try(counts: Counts) -> tuple[list[Unit], list[Unit]]:
     """Return the units that suit the data's span: those that its dates allow, and those that cost images."""
-    months = np.array([months_of_date(date).start for _, date in counts])
-    images = np.array([*counts.values()])
-    # A few dates from a camera whose clock was never set must not stretch the span.
-    first, last = np.quantile(months, [0.02, 0.98], weights=images, method="inverted_cdf")
-    too_coarse = sum(n for (_, date), n in counts.items() if len(months_of_date(date)) > 1)
-    if too_coarse > _MOST_TOO_COARSE * images.sum():
-        return ["year"], ["quarter", "month"]
+    months = [months_of_date(date).start for _, date in counts]
+    first, last = min(months), max(months)
+    too_coarse = sum(n for (_, date), n in counts.items() if len(months_of_date(date)) > 1) / sum(
+        counts.values()
+    )
+    if too_coarse > _MOST_TOO_COARSE:
+        return ["year"], ["quarter", "month"] if too_coarse <= _MOST_TOO_COARSE_AT_NEED else []
     if last - first >= 24:
         return ["year", "quarter", "month"], []
     return (["quarter", "month"] if last - first >= 8 else ["month"]), []
@@ -127,9 +159,9 @@ class _Histogram:
         middle = before[np.abs(before.sum(axis=1) - total.sum() / 2).argmin()]
         lasting = (middle >= self._enough) & (total - middle >= self._enough)
         fewest = min(2, len(total))
-        if lasting.sum() < fewest:
-            lasting = total >= self._enough
         needed = max(fewest, lasting.sum() - (lasting.sum() + 1) // 4)
+        if lasting.sum() < fewest:  # Any two classes must then do.
+            lasting = total >= self._enough
         before = before[:, lasting]
         return np.stack([((before - start) >= self._enough).sum(axis=1) >= needed for start in before])
 

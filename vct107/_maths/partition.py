@@ -18,6 +18,7 @@ class Candidate(NamedTuple):
     copies: frozenset[str] = frozenset()  # The sides of released photos that are gone, and that it copies.
     testable: bool = True
     period: str = ""
+    voted: bool = False  # It has passed its blind votes, and so is tested before one that needs them.
 
 
 class Shortfall(NamedTuple):

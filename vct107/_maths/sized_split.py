@@ -39,8 +39,10 @@ class SizedRules:
 class SizedSplit(NamedTuple):
     outcomes: dict[str, list[str]]  # By label, for each candidate: its side, or why it has none.
     reserves: dict[str, NDArray[np.bool_]]  # The training images that could be tested at no cost to others.
-    sharing_owners: list[tuple[str, str]]  # The classes and periods with a test image whose owner trains.
-    untested: list[tuple[str, str]]  # Those that have images enough for a test set, and got none.
+    parted: list[tuple[str, str]]  # The classes and periods in which an owner is on both sides.
+    sharing_owners: list[tuple[str, str]]  # Those and all others with a test image whose owner trains.
+    untested: list[tuple[str, str]]  # Those that have images enough for both sides, and none to test,
+    untrained: list[tuple[str, str]]  # or none to train on.
 
 
 def size_of_test_set(images: float, test_share: float) -> float:
@@ -54,7 +56,7 @@ def size_of_test_set(images: float, test_share: float) -> float:
 def sized_split(
     classes: Mapping[str, Sequence[Candidate]], rules: SizedRules, near: Near, owner_sides: Mapping[str, str]
 ) -> SizedSplit:
-    """Split every class. `owner_sides` has the owners of earlier releases, as "train" if they ever trained.
+    """Split every class. `owner_sides` has the owners of earlier releases, each on the side of most images.
 
     Whole owners go to the test set, so keeping them apart costs no image. Only a stratum that this would
     leave without test or training images is split image by image.
@@ -64,7 +66,7 @@ def sized_split(
     targets = _Targets(images, rules.test_share)
     group_sides = _GroupChooser(images, targets).choose()
     sides = np.where(images.bound != _Side.OPEN, images.bound, group_sides[images.group])
-    parted = _part_where_needed(images, targets, sides)
+    by_image = _part_where_needed(images, targets, sides)
     outcomes = {
         label: _outcomes(label, classes[label], sides[rows], images.can_test[rows], near)
         for label, rows in images.rows_of.items()
@@ -74,14 +76,18 @@ def sized_split(
         for side in (TRAIN, TEST)
     )
     is_alone = np.bincount(images.group)[images.group] == 1
-    is_reserve = trains & images.can_test & (images.bound == _Side.OPEN) & (is_alone | parted[images.stratum])
-    sharing = images.count(tests & np.isin(images.group, images.group[trains])) > 0
-    untested = (images.count(tests) == 0) & (targets.images >= _FEWEST_TO_PART)
+    is_reserve = (
+        trains & images.can_test & (images.bound == _Side.OPEN) & (is_alone | by_image[images.stratum])
+    )
+    owner_here = images.group.astype(np.int64) * len(images.strata) + images.stratum
+    is_large = targets.images >= _FEWEST_TO_PART
     return SizedSplit(
         outcomes,
         {label: is_reserve[rows] for label, rows in images.rows_of.items()},
-        [images.strata[index] for index in np.flatnonzero(sharing)],
-        [images.strata[index] for index in np.flatnonzero(untested)],
+        parted=images.named(images.count(tests & np.isin(owner_here, owner_here[trains])) > 0),
+        sharing_owners=images.named(images.count(tests & np.isin(images.group, images.group[trains])) > 0),
+        untested=images.named(is_large & (images.count(tests) == 0)),
+        untrained=images.named(is_large & (images.count(trains) == 0)),
     )
 
 
@@ -98,7 +104,7 @@ class _Images:
         self.strata: list[tuple[str, str]] = []
         self.rows_of: dict[str, slice] = {}
         stratum, group, lots, bound, can_test = array("i"), array("i"), array("Q"), array("b"), array("b")
-        group_lots, released_sides = array("Q"), array("b")
+        voted, group_lots, released_sides = array("b"), array("Q"), array("b")
         group_of_owner: dict[str, int] = {}
         for label in sorted(classes):
             photos = classes[label]
@@ -107,6 +113,7 @@ class _Images:
             stratum_of = {period: len(self.strata) + n for n, period in enumerate(periods)}
             self.strata += [(label, period) for period in periods]
             can_test.extend(_can_test(label, photos, near))
+            voted.extend(photo.voted for photo in photos)
             for photo in photos:
                 owner = photo.owner if rules.owner_disjoint else None
                 number = group_of_owner.setdefault(owner, len(group_lots)) if owner else len(group_lots)
@@ -120,10 +127,19 @@ class _Images:
         self.stratum, self.group, self.lot = np.array(stratum), np.array(group), np.array(lots)
         self.bound, self.can_test = np.array(bound), np.array(can_test, dtype=bool)
         self.group_lot, self.group_bound = np.array(group_lots), np.array(released_sides)
-        has_trained = self.group_bound == _Side.TRAIN
-        has_trained[self.group[self.bound == _Side.TRAIN]] = True
-        self.group_bound[self.group[self.bound == _Side.TEST]] = _Side.TEST
-        self.group_bound[has_trained] = _Side.TRAIN
+        self.voted = np.array(voted, dtype=bool)
+        groups = len(self.group_bound)
+        self.group_voted = np.bincount(self.group[~self.voted], minlength=groups) == 0
+        trained, tested = (
+            np.bincount(self.group[self.bound == side], minlength=groups)
+            for side in (_Side.TRAIN, _Side.TEST)
+        )
+        self.group_bound[trained > 0] = _Side.TRAIN
+        self.group_bound[tested > trained] = _Side.TEST
+
+    def named(self, chosen: NDArray[np.bool_]) -> list[tuple[str, str]]:
+        """Return the class and period of each chosen stratum."""
+        return [self.strata[index] for index in np.flatnonzero(chosen)]
 
     def count(self, chosen: NDArray[np.bool_]) -> NDArray[np.intp]:
         """Return how many of the chosen images each stratum has."""
@@ -180,9 +196,11 @@ class _GroupChooser:
                 self._take(group)
 
     def _open(self, groups: NDArray[np.int64]) -> list[int]:
-        """Return those of the groups that have no side yet, in the order of their lots."""
+        """Return those of the groups that have no side yet, by their lots, and those with all votes first."""
         groups = groups[self._sides[groups] == _Side.OPEN]
-        return [*map(int, groups[np.argsort(self._images.group_lot[groups])])]
+        return [
+            *map(int, groups[np.lexsort([self._images.group_lot[groups], ~self._images.group_voted[groups]])])
+        ]
 
     def _change(self, group: int, with_need: bool) -> float:
         """Return what testing a group adds to the cost. An image that can then go to no side costs 1."""
@@ -221,7 +239,9 @@ def _part_where_needed(images: _Images, targets: _Targets, sides: NDArray[np.int
     _, period = np.unique([period for _, period in images.strata], return_inverse=True)
     is_large = targets.images >= _FEWEST_TO_PART
     period_lacks_test = (np.bincount(period, test) < np.bincount(period, targets.fewest) / 2)[period]
-    class_lacks_train = (np.bincount(label, train) == 0)[label]
+    class_lacks_train = ((np.bincount(label, train) == 0) & (np.bincount(label, test) >= _FEWEST_TO_PART))[
+        label
+    ]
     was_parted = images.count(tests & (images.group_bound[images.group] == _Side.TRAIN)) > 0
     needs_test = ((test < targets.fewest) & (is_large | period_lacks_test)) | was_parted
     needs_train = class_lacks_train | ((train < targets.fewest) & is_large)
@@ -238,7 +258,7 @@ def _part_where_needed(images: _Images, targets: _Targets, sides: NDArray[np.int
 def _first_by_lot(images: _Images, among: NDArray[np.bool_], most: NDArray[np.int64]) -> NDArray[np.intp]:
     """Return the rows of up to `most[stratum]` images of each stratum."""
     rows = np.flatnonzero(among)
-    rows = rows[np.lexsort([images.lot[rows], images.stratum[rows]])]
+    rows = rows[np.lexsort([images.lot[rows], ~images.voted[rows], images.stratum[rows]])]
     strata = images.stratum[rows]
     return np.asarray(rows[np.arange(len(rows)) - np.searchsorted(strata, strata) < most[strata]])
 

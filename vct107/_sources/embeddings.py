@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vct107._errors import InputError
+from vct107._sources.base import SourceMissingError
 
 _BLOCK_BYTES = 2**24
 _ADVICE = "Write it with numpy.save, as an array of numbers with one row for each row of the table."
@@ -58,7 +59,7 @@ class _Matrix:
         try:
             array = np.lib.format.open_memmap(file, mode="r")  # It never unpickles.
         except OSError as error:
-            raise InputError(
+            raise SourceMissingError(
                 f"source.embeddings: {file} cannot be read: {error.strerror}. "
                 "A relative path starts at the recipe's folder."
             ) from error

@@ -261,6 +261,8 @@ class TablePhotos:
         guessed = [role for role in self._headings if role in self._columns.guessed]
         if read_as := ", ".join(f"{self._headings[role]!r} as {role}" for role in guessed):
             notice(f"collect: reading the column {read_as}. [source.columns] changes that.")
+        if "owner" in guessed:
+            notice('collect: owners are published in the release. With owner = "" there, none is read.')
         if self._others:
             notice(f"collect: other columns stay with their rows: {some(self._others)}.")
         for role, options in self._columns.passed_over.items():

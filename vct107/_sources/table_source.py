@@ -6,7 +6,6 @@ from pathlib import Path
 
 from pydantic import Field, field_validator
 
-from vct107._files import digest
 from vct107._settings import Name, PathText, choices, clean_text, key_error
 from vct107._sources.base import FileSource
 from vct107._sources.columns import ROLES, ColumnRules
@@ -50,6 +49,6 @@ class TableSource(FileSource):
         return location_of(root, self.embeddings) if self.embeddings else None
 
     def with_embeddings(self, root: Path, stamp: str) -> str:
-        """Return a stamp that also changes with the file of embeddings."""
+        """Return a stamp that ends with the hash of the file of embeddings, as long as that is there."""
         file = self.embeddings_file(root)
-        return digest(stamp, content_hash(file) if file else None)
+        return f"{stamp}/{content_hash(file) or ''}" if file else stamp

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import compress, groupby
 from typing import Any
 
@@ -17,7 +18,7 @@ from vct107._cell import KEPT, PENDING, Cell, stage_table
 from vct107._console import count, some
 from vct107._ledger import Ledger
 from vct107._maths import partition
-from vct107._maths.partition import TEST, lot
+from vct107._maths.partition import TEST, Candidate, lot
 from vct107._maths.sized_split import SizedRules
 from vct107._scratch import Shelf
 from vct107._stages.base import Job
@@ -36,7 +37,7 @@ def lay_out(job: Job, cells: Sequence[Cell], log: Log, is_shared: Callable[[Row]
     """
     pool = Candidates(job, cells, "cluster")
     if isinstance(pool.rules, SizedRules):
-        lines = _sized_lines(pool, pool.rules)
+        lines = _sized_lines(pool, pool.rules, partial(_still_in, job, log, is_shared))
     else:
         lines = _quota_lines(pool, pool.rules, cells)
     for label, line in lines:
@@ -54,29 +55,57 @@ def lay_out(job: Job, cells: Sequence[Cell], log: Log, is_shared: Callable[[Row]
 def _quota_lines(pool: Candidates, rules: partition.Rules, cells: Sequence[Cell]) -> Iterator[_Line]:
     owners = (cell.kept("cluster", collect=["owner"])["owner"].drop_null().to_pylist() for cell in cells)
     photos_of = Counter(owner for of_cell in owners for owner in of_cell)
-    owner_sides = pool.released.of_owners(if_both=TEST)
+    owner_sides = pool.released.of_owners()
     for label in pool.cells_of:
         photos = [photo for of_cell in pool.of(label).values() for photo in of_cell]
         line = partition.line_up(label, photos, rules, pool.near, photos_of, owner_sides)
         yield label, {photos[row].id: {"turn": turn} for turn, row in enumerate(line)}
 
 
-def _sized_lines(pool: Candidates, rules: SizedRules) -> Iterator[_Line]:
-    """Split as if every photo were accepted. That test set is voted on, and reserves fill its gaps."""
-    classes = Shelf(
-        (label, [photo for of_cell in pool.of(label).values() for photo in of_cell])
-        for label in pool.cells_of
-    )
+def _sized_lines(
+    pool: Candidates, rules: SizedRules, still_in: Callable[[Cell, list[Candidate]], list[Candidate]]
+) -> Iterator[_Line]:
+    """Split the photos that are `still_in`. That test set is voted on, and reserves fill its gaps.
+
+    Before any verdict that is all of them. Each later build plans again, and asks for more votes only where
+    the photos that have them no longer make a test set.
+    """
+    sizes: Counter[tuple[str, str]] = Counter()
+
+    def hopeful(label: str) -> list[Candidate]:
+        photos_in = pool.of(label)
+        sizes.update((label, photo.period) for photos in photos_in.values() for photo in photos)
+        return [photo for cell, photos in photos_in.items() for photo in still_in(cell, photos)]
+
+    classes = Shelf((label, hopeful(label)) for label in pool.cells_of)
     split = pool.split_by_size(classes, rules)
     for label, photos in classes.items():
-        sizes = Counter(photo.period for photo in photos)
-        line: dict[str, Row] = {photo.id: {"period_size": sizes[photo.period]} for photo in photos}
+        line: dict[str, Row] = {photo.id: {"period_size": sizes[label, photo.period]} for photo in photos}
         planned = [photo.id for photo, end in zip(photos, split.outcomes[label], strict=True) if end == TEST]
-        reserves = [photo.id for photo in compress(photos, split.reserves[label])]
-        reserves.sort(key=lambda photo_id: lot(rules.seed, photo_id))
-        for turn, photo_id in enumerate(planned + reserves):
+        reserves = sorted(
+            compress(photos, split.reserves[label]), key=lambda p: (not p.voted, lot(rules.seed, p.id))
+        )
+        for turn, photo_id in enumerate(planned + [photo.id for photo in reserves]):
             line[photo_id] |= {"turn": turn, "planned": turn < len(planned)}
         yield label, line
+
+
+def _still_in(
+    job: Job, log: Log, is_shared: Callable[[Row], bool], cell: Cell, photos: list[Candidate]
+) -> list[Candidate]:
+    """Return the photos of a cell that no verdict has rejected, each marked if it has all its votes."""
+    rows = cell.kept("cluster", download=["sha256"]).to_pylist()
+    keys = [photo_key(row["id"], row["sha256"]) for row in rows]
+    unordered = Worklist(cell.label, cell.year, [keys], keys, by_turn=[], planned=set(), parts=[])
+    verdicts = log.standing(cell.label, cell.year, job.verdict_head[0])
+    judgement = Judgement(unordered, verdicts, Rules.of(job.workspace))
+    rejected = {*filter(judgement.has_verdict, keys)} - judgement.accepted
+    rejected |= judgement.voted_down | judgement.flagged
+    return [
+        photo._replace(voted=key in judgement.ballots, testable=not is_shared(row))
+        for photo, row, key in zip(photos, rows, keys, strict=True)
+        if key not in rejected
+    ]
 
 
 def close_lines(job: Job, cells: Sequence[Cell]) -> None:

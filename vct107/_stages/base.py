@@ -58,8 +58,8 @@ class Job:
     @property
     def precomputed(self) -> EncoderSpec | None:
         """The spec of `source.embeddings` as it was last collected, if the recipe names such a file."""
-        file_sha256 = (self.workspace.read_state("collect") or {}).get("embeddings")
-        return EncoderSpec.precomputed(file_sha256) if file_sha256 else None
+        space = (self.workspace.read_state("collect") or {}).get("embeddings")
+        return EncoderSpec.precomputed(space) if space else None
 
     @cached_property
     def encoder_spec(self) -> EncoderSpec:

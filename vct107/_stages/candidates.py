@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 from itertools import compress, groupby
 
 import numpy as np
@@ -61,7 +62,7 @@ class Candidates:
         return candidates
 
     def split_by_size(self, classes: Mapping[str, Sequence[Candidate]], rules: SizedRules) -> SizedSplit:
-        return sized_split(classes, rules, self.near, self.released.of_owners(if_both=TRAIN))
+        return sized_split(classes, rules, self.near, self.released.of_owners(by_majority=True))
 
     def near(self, label: str, rows: Sequence[int], others: Sequence[int]) -> Collection[int]:
         vectors = np.concatenate([part for cell in self.cells_of[label] if len(part := self._vectors(cell))])
@@ -87,13 +88,32 @@ class Candidates:
     def _gone_vectors(self, label: str, present: set[str]) -> dict[str, np.ndarray]:
         """By side, the cached vectors of a class's released photos that are candidates no more."""
         parts = defaultdict(list)
-        for cell in self._job.workspace.stored_cells(label) if self.released else ():
+        if not self.released:
+            return {}
+        for cell in self._job.workspace.stored_cells(label) + self._under_earlier_names(present):
             embeddings = Embeddings(cell, self._job.encoder_spec.key)
             gone = self.released.of("sha256", embeddings.known() - present)
             for side in (TRAIN, TEST):
                 if sha256s := sorted(sha256 for sha256 in gone if gone[sha256] == side):
                     parts[side].append(embeddings.read(sha256s))
         return {side: np.concatenate(vectors) for side, vectors in parts.items()}
+
+    def _under_earlier_names(self, present: set[str]) -> list[Cell]:
+        """Return the cells of the vanished labels that had some of these pictures."""
+        return [cell for cells, sample in self._vanished if not present.isdisjoint(sample) for cell in cells]
+
+    @cached_property
+    def _vanished(self) -> list[tuple[list[Cell], set[str]]]:
+        """For each label that has left the source: its cells, and a sample of their pictures."""
+        workspace, key = self._job.workspace, self._job.encoder_spec.key
+        in_use = {workspace.cell(label, 0).label_hash for label in self.cells_of}
+        vanished = []
+        for label_hash, group in groupby(workspace.stored_cells(), lambda cell: cell.label_hash):
+            if label_hash not in in_use:
+                cells = list(group)
+                sample = {sha256 for cell in cells for sha256 in sorted(Embeddings(cell, key).known())[:50]}
+                vanished.append((cells, sample))
+        return vanished
 
     def _vectors(self, cell: Cell) -> np.ndarray:
         sha256s = cell.kept(self._stage, download=["sha256"])["sha256"].to_pylist()

@@ -14,9 +14,9 @@ from vct107._console import notice
 from vct107._errors import InputError, Vct107Error
 from vct107._files import digest, replacing
 from vct107._sources.base import FileSource, Photo, Request, SourceMissingError
-from vct107._sources.local_files import content_hash
 from vct107._stages import collect_checks
 from vct107._stages.base import Job
+from vct107._stages.collect_embeddings import feature_space
 from vct107._stages.collect_sort import (
     SCHEMA,
     SORTING_OUTCOMES,
@@ -39,7 +39,7 @@ def current(job: Job) -> dict[str, Any] | None:
     state = job.workspace.read_state("collect")
     if state is None or state["fingerprint"] != _fingerprint(job.workspace):
         return None
-    if job.source_stamp in {None, state["source_stamp"]}:
+    if _has_same_stamp(job, state):
         return state
     is_of_format_1 = "periods" not in state and not job.recipe.source.searches
     return state if is_of_format_1 and _lists_the_same(job, state) else None
@@ -56,7 +56,9 @@ def run(job: Job) -> bool:
         is_current = current(job) is not None
         if not (before and (is_current or _has_only_moved(job, before))):
             raise
-        notice("collect: the source is no longer at source.path. Going on with the rows collected before.")
+        notice(
+            "collect: the source is no longer where the recipe says. Going on with the rows collected before."
+        )
         if is_current:
             return False
         state = _collect(job, before, source_is_gone=True)
@@ -74,8 +76,7 @@ def _collect(job: Job, before: dict[str, Any] | None, source_is_gone: bool = Fal
             else:
                 of_source = {"source_stamp": job.source_stamp}
                 found = sort_into(rows, job)
-                embeddings = source.embeddings_file(workspace.root)
-                of_source["embeddings"] = content_hash(embeddings) if embeddings else None
+                of_source["embeddings"] = feature_space(rows, job)
                 (workspace.store / LAST_ROWS_FILE).unlink(missing_ok=True)
             collect_checks.check(rows, workspace, first_time=before is None)
             if not source.searches:
@@ -107,12 +108,17 @@ def _described(rows: sqlite3.Connection, job: Job, found: Sorted) -> dict[str, A
     }
 
 
+def _has_same_stamp(job: Job, state: dict[str, Any]) -> bool:
+    """What has gone has not changed. A stamp lacks its end where the file of embeddings has gone."""
+    return job.source_stamp is None or str(state["source_stamp"]).startswith(job.source_stamp)
+
+
 def _is_settled(job: Job) -> bool:
     """Local pictures can change without a sign in the source. No other rows can."""
     state = job.workspace.read_state("collect")
     if state is None or state["local"] or job.options.ask_again:
         return False
-    if job.source_stamp not in {None, state["source_stamp"]} or not current(job):
+    if not _has_same_stamp(job, state) or not current(job):
         return False
     return all(cell.record("collect") for cell in job.workspace.cells())
 
@@ -171,7 +177,7 @@ def _has_only_moved(job: Job, before: dict[str, Any]) -> bool:
     """Tell whether the recipe still names the source that was collected, and so has no slip in its path."""
     source, exported = job.recipe.source, job.workspace.read_state("export")
     collected = before.get("source") or (exported["recipe"]["source"] if exported else {})
-    if source.searches or not isinstance(source, FileSource):
+    if source.searches or not isinstance(source, FileSource) or job.source_stamp:
         return False
     return (collected.get("kind"), collected.get("path")) == (source.kind, source.path)
 

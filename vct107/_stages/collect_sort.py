@@ -1,5 +1,6 @@
 """Sort a source's rows into those that are kept, each with its period, and those that are rejected."""
 
+import math
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from vct107._cell import KEPT, stage_table
+from vct107._ledger import Ledger
 from vct107._maths.auto_periods import Choice, choose_periods, extend_periods, whole_units
 from vct107._maths.partition import lot
 from vct107._periods import Calendar, years_in
@@ -117,6 +119,8 @@ def _periods_from_data(rows: sqlite3.Connection, job: Job) -> tuple[list[str], C
     }
     if isinstance(rule, list) or not counts:
         return [], None
+    if per_year := job.recipe.source.per_year:
+        counts = _capped(counts, per_year)
     if rule != "auto":
         return whole_units(counts, rule), None
     # Until there is a release, no result depends on the periods, and the data may still be mended.
@@ -125,21 +129,37 @@ def _periods_from_data(rows: sqlite3.Connection, job: Job) -> tuple[list[str], C
     return choice.periods, choice
 
 
+def _capped(counts: dict[tuple[str, str], int], per_year: int) -> dict[tuple[str, str], int]:
+    """Return about how many images of each label and date `per_year` will leave."""
+    in_year: Counter[tuple[str, str]] = Counter()
+    for (label, date), n in counts.items():
+        in_year[label, date[:4]] += n
+    return {
+        (label, date): math.ceil(n * min(1, per_year / in_year[label, date[:4]]))
+        for (label, date), n in counts.items()
+    }
+
+
 def _in_turn(rows: sqlite3.Connection, job: Job) -> Iterator[Photo]:
     """Yield the rows in the order in which they may take a place under `per_year` and `per_owner`.
 
-    The months of a year take turns, and within a month a lot decides. Format 1 took the first rows.
+    The months of a year take turns, and within a month released rows come first, and then a lot decides.
+    Format 1 took the first rows.
     """
     source, query = job.recipe.source, f"SELECT {_FIELDS} FROM found ORDER BY rowid"
     if (source.per_year or source.per_owner) and not job.workspace.from_format_1:
+        rows.execute("CREATE TABLE released (id PRIMARY KEY)")
+        rows.executemany("INSERT OR IGNORE INTO released VALUES (?)", zip(Ledger(job.workspace).ids()))
         rows.create_function("lot", 1, lambda photo_id: lot(job.recipe.seed, photo_id))
         query = f"""
             SELECT {_FIELDS} FROM (
                 SELECT *, lot(id) AS drawn,
                     row_number() OVER (PARTITION BY label, id ORDER BY rowid) AS repeat,
-                    row_number() OVER (PARTITION BY label, substr(uploaded, 1, 7) ORDER BY lot(id)) AS turn
+                    row_number() OVER (
+                        PARTITION BY label, substr(uploaded, 1, 7) ORDER BY id NOT IN released, lot(id)
+                    ) AS turn
                 FROM found
-            ) ORDER BY repeat, turn, drawn
+            ) ORDER BY repeat, turn, id NOT IN released, drawn
         """
     return map(Photo._make, rows.execute(query))
 

@@ -1,9 +1,11 @@
 """One cell's side of the download stage: what it still wants, and what became of each photo."""
 
+import posixpath
 from typing import Any
 
 import pyarrow as pa
 
+from vct107._catalogue import Catalogue
 from vct107._cell import KEPT, PENDING, Cell, stage_table
 from vct107._errors import ImageError
 from vct107._files import digest
@@ -43,11 +45,17 @@ def _can_do_without(photo: Row) -> bool:
     return bool(photo["embedding_sha256"]) and not has_image
 
 
-def _is_same_file(photo: Row, arrival: Arrival) -> bool:
-    """Tell whether what came from a photo's origin is still that photo. Of a file that has gone, ids tell."""
-    if photo["path"] and photo["stamp"] is None:
-        return bool(photo["id"] == arrival.id)
-    return bool(photo["stamp"] == arrival.stamp)
+def _earlier_arrival(photo: Row, catalogue: Catalogue) -> Arrival | None:
+    """Return what came from a photo's origin, if it is still that photo.
+
+    For a file that has gone, its path is enough, and so is its id together with its name.
+    """
+    found = catalogue.from_origin(photo["path"] or photo["url"])
+    if not photo["path"] or photo["stamp"]:
+        return next((arrival for arrival in found if arrival.stamp == photo["stamp"]), None)
+    name = posixpath.basename(photo["path"])
+    found += [other for other in catalogue.with_id(photo["id"]) if posixpath.basename(other.origin) == name]
+    return min(found, key=lambda arrival: arrival.id != photo["id"], default=None)
 
 
 class Intake:
@@ -71,9 +79,9 @@ class Intake:
             return
         for photo in (photo for photo in self.photos if not self._arrival(photo)):
             origin = photo["path"] or photo["url"]
-            same = [arrival for arrival in catalogue.from_origin(origin) if _is_same_file(photo, arrival)]
-            if same and (place := catalogue.place_of(same[0].sha256)):
-                self._take(same[0]._replace(id=photo["id"], owner=photo["owner"]), place)
+            arrival = _earlier_arrival(photo, catalogue)
+            if arrival and (place := catalogue.place_of(arrival.sha256)):
+                self._take(arrival._replace(id=photo["id"], origin=origin, owner=photo["owner"]), place)
             elif not (photo["path"] or photo["id"] in self._losses) and (loss := catalogue.loss_of(origin)):
                 self._losses[photo["id"]] = loss._replace(owner=photo["owner"])
 

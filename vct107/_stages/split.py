@@ -38,7 +38,7 @@ def _run(job: Job, cells: Sequence[Cell], advance: Advance) -> Iterator[Made]:
         sized = pool.split_by_size(classes, rules)
         outcomes, notes_of = sized.outcomes, {cells[0].label: _sized_notes(job, sized, bool(pool.released))}
     else:
-        result = partition(classes, rules, pool.near, pool.released.of_owners(if_both=TEST))
+        result = partition(classes, rules, pool.near, pool.released.of_owners())
         outcomes = result.outcomes
         notes_of = {
             label: _notes(label, result, group, rules, released=bool(pool.released))
@@ -77,15 +77,19 @@ def _sized_notes(job: Job, split: SizedSplit, released: bool) -> list[str]:
             notes[-1] += " The quotas of [split] do not apply to it."
         if split.sharing_owners:
             notes.append(f"It has test images whose owners also train: {named(split.sharing_owners)}.")
-    elif split.sharing_owners:
-        notes.append(
-            f"Some test images have an owner who also trains: {named(split.sharing_owners)}. Where a class "
-            "had too few owners to keep apart, it was split image by image, so that it can still be learned "
-            "and tested. Its accuracy within that period may come partly from recognising the owner."
-        )
-    if split.untested:
-        advice = " What was released for training stays there; --resplit draws afresh." if released else ""
-        notes.append(f"There are no test images of {named(split.untested)}.{advice}")
+    else:
+        if split.parted:
+            notes.append(
+                f"Split image by image, with an owner on both sides: {named(split.parted)}. There were too "
+                "few owners to keep apart, or an earlier release had placed the images. Accuracy within such "
+                "a period may come partly from recognising the owner."
+            )
+        if others := sorted({*split.sharing_owners} - {*split.parted}):
+            notes.append(f"Test images whose owner trains in another class or period: {named(others)}.")
+    advice = " What was released keeps its side; --resplit draws afresh." if released else ""
+    for side, strata in (("test", split.untested), ("training", split.untrained)):
+        if strata:
+            notes.append(f"There are no {side} images of {named(strata)}.{advice}")
     return notes
 
 

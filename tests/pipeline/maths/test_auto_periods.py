@@ -43,14 +43,30 @@ def test_the_cuts_fall_into_the_gaps_of_an_archive():
     assert choose_periods(evenly(years, 13)).periods == ["1990-1991", "1992-1993", "2010-2011", "2020-2022"]
 
 
-def test_a_clock_that_was_never_set_does_not_make_the_periods_years():
-    periods = choose_periods(evenly(months(2024, 12), 10) | {("a", "1970-01"): 1}).periods
-    assert periods == ["1970-Q1..2024-Q1", *QUARTERS[1:4]]
+def test_a_clock_that_was_never_set_stretches_no_period():
+    choice = choose_periods(evenly(months(2024, 12), 10) | {("a", "1970-01"): 1, ("b", "2000-01"): 11})
+    assert (choice.periods, choice.settled) == (["1970-Q1..2000-Q1", *QUARTERS[:4]], QUARTERS[:4])
 
 
-def test_dates_of_a_year_alone_keep_the_periods_whole_years_where_that_gives_two():
+def test_a_date_in_the_future_does_not_swallow_the_years_to_come():
+    first = choose_periods(evenly(range(2015, 2020), 50) | {("a", "2037"): 1})
+    assert extend_periods(evenly(range(2015, 2025), 50), first).periods == [*map(str, range(2015, 2025))]
+
+
+def test_dates_of_a_year_alone_keep_the_periods_whole_years_unless_they_are_few_and_that_gives_one():
     assert choose_periods(evenly([*months(2024, 18), 2024, 2025], 30)).periods == ["2024", "2025"]
     assert choose_periods(evenly([*months(2024, 12), 2024], 30)).periods == QUARTERS[:4]
+    assert choose_periods(evenly(months(2024, 12), 2) | evenly([2024], 300)).periods == ["2024"]
+
+
+def test_older_data_that_is_dated_by_year_joins_periods_of_quarters():
+    counts = evenly(months(2024, 12), 10)
+    grown = extend_periods(counts | evenly([2019, 2020], 300), choose_periods(counts))
+    assert grown.periods == ["2019", "2020", *QUARTERS[:4]]
+
+
+def test_classes_that_replace_each_other_still_get_periods():
+    assert choose_periods(evenly([2010], 200, "ab") | evenly([2020], 200, "cd")).periods == ["2010", "2020"]
 
 
 def test_data_of_one_date_is_one_period_that_may_still_change():
@@ -84,4 +100,4 @@ def test_every_date_has_one_period_and_settled_periods_never_change(seed):
         assert in_order(choice.periods) == choice.periods
         assert all(Calendar(choice.periods).period_of(date) for _, date in counts)
         assert earlier is None or set(earlier.settled) <= set(choice.settled)
-        dates += months(rng.choice([2010, 2025]), 14)
+        dates += rng.choice([months(2010, 14), months(2025, 14), ["2001", "2002"], ["2090-01"]])

@@ -90,6 +90,21 @@ def test_a_new_class_that_only_a_test_owner_has_can_be_learned():
     assert Counter(result.outcomes["new"]) == {"train": 16, "test": 4}
 
 
+def test_one_rare_image_does_not_make_a_test_camera_train():
+    classes = {"common": by_owners(["trained", "tested"] * 50), "lynx": by_owners(["tested"], prefix="l")}
+    result, _ = split(classes, owner_sides={"trained": "train", "tested": "test"})
+    assert (result.outcomes["lynx"], result.sharing_owners) == (["test"], [])
+
+
+def test_a_camera_that_trained_for_one_class_stays_tested_in_later_periods():
+    released = [photo._replace(side=photo.owner) for photo in by_owners(["train", "test"] * 50)]
+    new_class = [photo._replace(side="train") for photo in by_owners(["test"] * 8, prefix="n")]
+    later = by_owners(["train", "test"] * 50, "2011")
+    result, ends = split({"common": released + later, "new": new_class})
+    assert all(end == photo.owner for label, photo, end in ends if label == "common")
+    assert (result.parted, result.sharing_owners) == ([], [("common", "2010"), ("common", "2011")])
+
+
 def test_the_test_set_of_one_camera_grows_with_its_period():
     photos = by_owners(["camera"] * 100)
     before = split({"a": photos[:50]})[0].outcomes["a"]

@@ -77,7 +77,7 @@ def test_a_file_that_is_changed_cut_or_gone_changes_the_stamp_and_is_named(tmp_p
     assert len((stamps | {SOURCE.stamp(tmp_path)}) - {None}) == 3
     with pytest.raises(InputError, match=r"source\.embeddings: .*e\.npy cannot be read") as error:
         list(SOURCE.photos(Request(tmp_path)))
-    assert not isinstance(error.value, SourceMissingError)
+    assert isinstance(error.value, SourceMissingError)
 
 
 @settings(max_examples=30)
