@@ -2,8 +2,8 @@
 
     python benchmarks/speed/scale.py FOLDER [--classes 10 --classes 107] [--continual]
 
-A class has four years of 2,500 photos. Each picture is one byte: the rows are collected from a made-up manifest,
-and the embeddings are synthetic, with 3% near copies. 107 classes need 3.5 GB in FOLDER.
+A class has four years of 2,500 photos. The rows are collected from a made-up manifest, each picture is one
+byte, and the embeddings are synthetic, with 3% near copies. 107 classes need 8 GB in FOLDER.
 """
 
 import argparse
