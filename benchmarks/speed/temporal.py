@@ -20,8 +20,8 @@ from synthetic import World
 from timing import require, take_turns
 
 from vct107._encoder_spec import EncoderSpec
-from vct107_bench._matrix import accuracy_matrix
 from vct107_bench._probe import _C_GRID
+from vct107_bench._scoring import scored
 from vct107_bench._temporal import study
 from vct107_bench._timeline import Features, Photos, Timeline, open_workspace
 
@@ -43,6 +43,7 @@ def made_up(classes: int, periods: int) -> Timeline:
         *("synthetic", "", "", [str(2000 + n) for n in range(periods)], names, names),
         *(photos[:trained], photos[trained:], [80 * classes] * periods),
         Features(EncoderSpec("synthetic", "0", "fp32", "cpu"), lambda chosen: vectors[chosen.row]),
+        [2000.5 + n for n in range(periods)],
     )
 
 
@@ -65,7 +66,7 @@ def with_scikit_learn(timeline: Timeline) -> np.ndarray:
 
     test, periods = normalize(timeline.features.of(timeline.test)), len(timeline.periods)
     guesses = [fit(*timeline.draw(period, SHOTS, 0)).predict(test) for period in range(periods)]
-    return accuracy_matrix(guesses, timeline.test, periods)
+    return np.array(scored(timeline, guesses)["details"]["matrix"], float)
 
 
 def ours(timeline: Timeline) -> np.ndarray:
@@ -81,7 +82,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=2)
     asked = parser.parse_args()
     if asked.workspace:
-        timeline = in_memory(Timeline.of(open_workspace(asked.workspace)))
+        timeline = in_memory(Timeline.of(open_workspace(asked.workspace)).comparable())
     else:
         timeline = made_up(asked.classes, asked.periods)
     contenders = {"scikit-learn": lambda _: with_scikit_learn(timeline), "vct107": lambda _: ours(timeline)}

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from vct107_bench._matrix import scored
 from vct107_bench._monitor import Sample, allot, drifts
 from vct107_bench._permutation import owner_codes
 from vct107_bench._probe import Labelled, fit_probe
 from vct107_bench._records import ResultRecord
+from vct107_bench._scoring import scored
 from vct107_bench._timeline import Photos, Timeline
 from vct107_bench.learners import Accumulate
 
@@ -52,14 +52,13 @@ def run(timeline: Timeline, shots: int, budgets: list[int], seed: int) -> Iterat
             labelled += pool[chosen]
             guesses[test.period == period] = learner.predict(test_vectors[test.period == period])
             alarms.append([timeline.labels[drift.label] for drift in found if drift.is_alarm])
-        result = scored(timeline, [guesses])
-        result["metrics"] = {"later_accuracy": float((guesses == test.label)[test.period > 0].mean())}
+        result = scored(timeline, [guesses], "monitor")
         yield ResultRecord(
             **timeline.provenance,
             **result | {"details": result["details"] | {"alarms": alarms}},
             study="monitor",
             protocol="label-budget",
-            protocol_version=1,
+            protocol_version=2,
             method=method,
             seed=seed,
             settings={"shots": shots, "budget": budget},

@@ -10,15 +10,15 @@ import numpy as np
 from vct107._built import Built
 from vct107._errors import Vct107Error
 from vct107_bench._features import backbone_of
-from vct107_bench._matrix import Guesses, forgetting, scored
 from vct107_bench._probe import Labelled, fit_probe
 from vct107_bench._records import ResultRecord
+from vct107_bench._scoring import scored
 from vct107_bench._timeline import Features, Photos, Timeline
 from vct107_bench.learners import Accumulate, RanPAC, Replay
 from vct107_bench.learners._probes import Probe
 from vct107_bench.learners._registry import make_learner, stored_parameters
 
-PROTOCOL = {"study": "continual", "protocol": "domain-incremental", "protocol_version": 1}
+PROTOCOL = {"study": "continual", "protocol": "domain-incremental", "protocol_version": 2}
 
 
 def run(timeline: Timeline, names: list[str], shots: int, seed: int) -> Iterator[ResultRecord]:
@@ -43,7 +43,7 @@ def run(timeline: Timeline, names: list[str], shots: int, seed: int) -> Iterator
                 ) from error
             guesses.append(_checked(name, learner.predict(test_vectors.copy()), timeline))
             ridges += [learner.ridge_] if isinstance(learner, RanPAC) else []
-        time_s, result = time.perf_counter() - started, continual_scores(timeline, guesses)
+        time_s, result = time.perf_counter() - started, scored(timeline, guesses, "continual")
         result["details"] |= {"ridge": ridges} if ridges else {"C": C} if isinstance(learner, Probe) else {}
         result["details"] |= (
             {"stored_as_embeddings": learner.buffer_.size} if isinstance(learner, Replay | Accumulate) else {}
@@ -67,6 +67,7 @@ def run_with_adapter(
     from vct107._engine.devices import find_device
     from vct107_bench._training import adapter, loop, pictures
 
+    built.need_images("--adapter")
     started, body = time.perf_counter(), backbone_of(built, backbone)
     with loop.seeded(seed):
         adapted = adapter.adapt(body, built, timeline.draw(0, shots, seed)[0], epochs, find_device(device))
@@ -82,21 +83,6 @@ def run_with_adapter(
         update=changes
         | {"time_s": time.perf_counter() - started, "stored_parameters": record.stored_parameters + added}
     )
-
-
-def continual_scores(timeline: Timeline, guesses: Guesses) -> dict[str, Any]:
-    """`average_accuracy` is the thesis's: the mean, over the steps, of the accuracy on all test photos."""
-    result = scored(timeline, guesses)
-    matrix, accuracies = (
-        np.array(result["details"]["matrix"]),
-        [(g == timeline.test.label).mean() for g in guesses],
-    )
-    metrics = {
-        "average_accuracy": np.mean(accuracies),
-        "final_accuracy": accuracies[-1],
-        "forgetting": forgetting(matrix),
-    }
-    return result | {"metrics": {name: float(value) for name, value in metrics.items()} | result["metrics"]}
 
 
 def _checked(name: str, guesses: Any, timeline: Timeline) -> Any:

@@ -3,16 +3,18 @@
 import time
 import warnings
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vct107._console import count, notice, progress, some
+from vct107._console import count, notice, progress
 from vct107._errors import InputError
 from vct107._maths.similarity import unit
 from vct107_bench import distances
+from vct107_bench._coverage import Mask, left_out
 from vct107_bench._permutation import (
     LEVEL,
     Sides,
@@ -24,7 +26,7 @@ from vct107_bench._permutation import (
 )
 from vct107_bench._records import ResultRecord
 from vct107_bench._statistics import percentile_interval, rank_correlation
-from vct107_bench._timeline import Photos, Timeline, middle_years
+from vct107_bench._timeline import Photos, Timeline
 from vct107_bench.distances import DISTANCES, Distance
 
 # One class or topic in two periods: `name`, `topic`, `periods`, `distance`, `losses`, ...
@@ -52,17 +54,20 @@ def shift_test(
     return observed, sequential_p(observed, map(measure, shuffled_sides(owners, sides, rng)), permutations)
 
 
-def _classes_and_size(timeline: Timeline, most_photos: int) -> tuple[NDArray[np.intp], int]:
-    """One size for all, so that classes compare. A class far smaller than most must not set it."""
-    counts = np.zeros((len(timeline.labels), len(timeline.periods)), dtype=int)
-    np.add.at(counts, (timeline.train.label, timeline.train.period), 1)
-    sizes = counts.min(axis=1).clip(max=most_photos)
+def _fewest_and_size(timeline: Timeline, most_photos: int) -> tuple[int, int]:
+    """Return the fewest training images with which a class is measured in a period, and the samples' size.
+
+    All samples have one size, so that classes compare. A class far smaller than most must not set it.
+    """
+    counts = timeline.counts(timeline.train).clip(max=most_photos)
+    sizes = np.concatenate([np.minimum(a, b) for a, b in combinations(counts, 2)])
+    if not (sizes := sizes[sizes >= _FEWEST_PHOTOS]).size:
+        raise InputError(
+            f"No class of {timeline.name} has {_FEWEST_PHOTOS} training images in each of two periods. "
+            "Choose longer periods in its recipe."
+        )
     fewest = max(_FEWEST_PHOTOS, int(np.median(sizes) / 2))
-    if not (classes := np.flatnonzero(sizes >= fewest)).size:
-        raise InputError(f"No class of {timeline.name} has {fewest} training photos in every period.")
-    if left_out := [timeline.labels[code] for code in np.flatnonzero(sizes < fewest)]:
-        notice(f"drift: left out, with under {fewest} training photos in some period: {some(left_out)}.")
-    return classes, int(sizes[classes].min())
+    return fewest, int(sizes[sizes >= fewest].min())
 
 
 def run(
@@ -74,7 +79,11 @@ def run(
     seed: int = 0,
 ) -> Iterator[ResultRecord]:
     """A record for each distance. The losses are those of `probes`, the seeds of one temporal run."""
-    classes, size = _classes_and_size(timeline, most_photos)
+    fewest, size = _fewest_and_size(timeline, most_photos)
+    trained = timeline.counts(timeline.train)
+    enough, images = trained >= fewest, trained + timeline.counts(timeline.test)
+    about = timeline.details | {"enough": {"train": fewest, "test": 0}}
+    about |= {"left_out": left_out(enough, images, timeline.periods, timeline.labels)}
     accuracy = {
         label: np.mean([np.array(probe.details["by_class"][label], dtype=float) for probe in probes], axis=0)
         for label in timeline.labels
@@ -83,9 +92,9 @@ def run(
         started = time.perf_counter()
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", distances.NotConvergedWarning)
-            measurer = _Measurer(timeline, DISTANCES[name], size, np.random.default_rng(seed))
-            by_class = measurer.classes(name, classes, accuracy, permutations)
-            by_topic = measurer.topics(classes, by_class)
+            measurer = _Measurer(timeline, enough, DISTANCES[name], size, np.random.default_rng(seed))
+            by_class = measurer.classes(name, accuracy, permutations)
+            by_topic = measurer.topics(by_class)
         if unconverged := sum(
             issubclass(warning.category, distances.NotConvergedWarning) for warning in caught
         ):
@@ -98,13 +107,13 @@ def run(
             **timeline.provenance,
             study="drift",
             protocol="matched-samples",
-            protocol_version=1,
+            protocol_version=2,
             method=name,
             seed=seed,
             settings={"photos": size, "permutations": permutations} | probes[0].settings,
             metrics=metrics,
             details={
-                "periods": timeline.periods,
+                **about,
                 "classes": by_class,
                 "topics": by_topic,
                 "intervals": intervals,
@@ -116,21 +125,25 @@ def run(
 
 
 class _Measurer:
-    def __init__(self, timeline: Timeline, distance: Distance, size: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, timeline: Timeline, enough: Mask, distance: Distance, size: int, rng: np.random.Generator
+    ) -> None:
         self._timeline, self._distance, self._size, self._rng = timeline, distance, size, rng
-        self._pairs = list(combinations(range(len(timeline.periods)), 2))
-        self._years = middle_years(timeline.periods)
+        pairs = combinations(range(len(timeline.periods)), 2)
+        self._common = {(a, b): enough[a] & enough[b] for a, b in pairs}
 
-    def classes(
-        self, title: str, codes: NDArray[np.intp], accuracy: dict[str, Any], permutations: int
-    ) -> list[Point]:
-        """`losses` has the relative loss of the earlier period's model on the later, and the reverse."""
+    def classes(self, title: str, accuracy: dict[str, Any], permutations: int) -> list[Point]:
+        """Measure each class between each two periods that have enough of it.
+
+        `losses` has the relative loss of the earlier period's model on the later, and the reverse.
+        """
+        measured = np.sum([*self._common.values()], axis=0)
         timeline, points = self._timeline, []
-        with progress(title, len(codes) * len(self._pairs)) as advance:
-            for code in codes:
+        with progress(title, int(measured.sum())) as advance:
+            for code in np.flatnonzero(measured):
                 photos, matrix = timeline.train[timeline.train.label == code], accuracy[timeline.labels[code]]
                 vectors, owners = unit(timeline.features.of(photos)), owner_codes(photos.owner)
-                for a, b in self._pairs:
+                for a, b in (pair for pair, common in self._common.items() if common[code]):
                     rows = np.isin(photos.period, (a, b))
                     sample = vectors[rows], owners[rows], photos.period[rows] == b
                     distance, p = shift_test(self._distance, *sample, self._size, permutations, self._rng)
@@ -148,26 +161,32 @@ class _Measurer:
                     advance(1)
         return points
 
-    def topics(self, codes: NDArray[np.intp], by_class: list[Point]) -> list[Point]:
-        """`distance` is the mean of its classes', and `pooled` that between draws from all of them."""
+    def topics(self, by_class: list[Point]) -> list[Point]:
+        """Measure each topic between each two periods, on those of its classes that both have enough of.
+
+        `distance` is the mean of its classes', and `pooled` that between draws from all of them.
+        """
         timeline, points = self._timeline, []
-        for topic in sorted({timeline.topics[code] for code in codes}):
-            members = [code for code in codes if timeline.topics[code] == topic]
-            draws = [
-                [self._draw(members, period) for period in range(len(self._years))]
-                for _ in range(_SUBSAMPLES)
-            ]
-            vectors = [[unit(timeline.features.of(photos)) for photos in draw] for draw in draws]
-            for a, b in self._pairs:
+
+        @cache
+        def samples(members: tuple[int, ...], period: int) -> list[NDArray[np.float32]]:
+            return [unit(timeline.features.of(self._draw(members, period))) for _ in range(_SUBSAMPLES)]
+
+        for topic in sorted({point["topic"] for point in by_class}):
+            samples.cache_clear()
+            for (a, b), common in self._common.items():
+                if not (members := tuple(np.flatnonzero(common & (np.array(timeline.topics) == topic)))):
+                    continue
                 point = self._point(topic, topic, a, b)
                 own = [p for p in by_class if (p["topic"], p["periods"]) == (topic, point["periods"])]
                 losses = [[p["losses"][way] for p in own if p["losses"][way] is not None] for way in (0, 1)]
                 point |= {"distance": float(np.mean([p["distance"] for p in own]))}
-                point |= {"pooled": float(np.mean([self._distance(draw[a], draw[b]) for draw in vectors]))}
+                pooled = map(self._distance, samples(members, a), samples(members, b))
+                point |= {"pooled": float(np.mean([*pooled]))}
                 points.append(point | {"losses": [float(np.mean(way)) if way else None for way in losses]})
         return points
 
-    def _draw(self, classes: list[np.intp], period: int) -> Photos:
+    def _draw(self, classes: Sequence[int], period: int) -> Photos:
         """`size` photos, taken from each class in turn, so that a change in their shares is no drift."""
         train = self._timeline.train
         rows = [
@@ -177,12 +196,12 @@ class _Measurer:
         return train[np.stack(rows, axis=1).ravel()[: self._size]]
 
     def _point(self, name: str, topic: str, a: int, b: int) -> Point:
-        periods = self._timeline.periods
+        periods, dates = self._timeline.periods, self._timeline.mean_dates
         return {
             "name": name,
             "topic": topic,
             "periods": [periods[a], periods[b]],
-            "gap_years": float(self._years[b] - self._years[a]),
+            "gap_years": dates[b] - dates[a],
         }
 
 

@@ -11,7 +11,7 @@ from vct107._built import Built
 from vct107._catalogue import Catalogue
 from vct107._console import progress
 from vct107._encoder_spec import EncoderSpec
-from vct107._errors import Vct107Error
+from vct107._errors import InputError, Vct107Error
 from vct107._files import whole_path
 from vct107._packs import Embeddings
 from vct107._stages.base import Job
@@ -30,6 +30,7 @@ def timeline_with(built: Built, backbone: str | None, device: str = "auto") -> T
     timeline = replace(Timeline.of(built), device=device)
     if backbone in {None, built.encoder.model}:
         return timeline
+    built.need_images(f"--backbone {backbone}")
     job = job_for(built, backbone, device)
     with built.workspace.writing():
         spec = job.pinned.spec
@@ -46,10 +47,21 @@ def job_for(built: Built, backbone: str | None, device: str = "auto") -> Job:
     return Job(replace(built.workspace, recipe=recipe.model_copy(update={"embed": embed})))
 
 
+def need_backbone(built: Built, backbone: str | None) -> None:
+    """Refuse to go on where the network itself is needed, none is named, and the workspace has none."""
+    if built.encoder.is_precomputed and backbone in {None, built.encoder.model}:
+        how = "Name one with --backbone." if built.has_images else "Build from the images instead."
+        raise InputError(
+            f"This needs the network itself, and the embeddings of {built.workspace.root} came precomputed, "
+            f"without one. {how}"
+        )
+
+
 def backbone_of(
     built: Built, backbone: str | None, revision: str | None = None, *, any_size: bool = False
 ) -> "Backbone":
     """A fresh copy of the network: `backbone`, or else the one that embedded the release."""
+    need_backbone(built, backbone)
     from vct107._backbone import load_backbone
 
     if backbone in {None, built.encoder.model}:
@@ -69,6 +81,7 @@ def features_of(built: Built, spec: EncoderSpec, load: "Callable[[], Encoder]") 
             if (wanted := {*sha256s} - Embeddings(cell, spec.key).known())
         }
         if missing:
+            built.need_images(f"Embedding with {spec.model}")
             with built.workspace.writing(), progress("embed", sum(map(len, missing.values()))) as advance:
                 for cell, wanted in missing.items():
                     if not wanted <= embed_missing(cell, wanted, spec.key, encoder, advance, catalogue):

@@ -1,92 +1,131 @@
-"""The accuracy matrix: `matrix[i, j]` is the accuracy on period j of the model that period i gave."""
+"""The accuracy matrix and its metrics: `matrix[i, j]` is the accuracy on period j of period i's model.
 
-from collections.abc import Sequence
-from typing import Any
+An accuracy is the mean of the classes' accuracies. It is NaN where there is nothing to measure it on.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vct107_bench._records import Predictions
-from vct107_bench._timeline import Photos, Timeline, middle_years
+from vct107_bench._coverage import Mask, cell_counts, common_classes
 
 Matrix = NDArray[np.float64]
-Guesses = Sequence[NDArray[np.int64]]  # For each model, the label that it gives each test photo.
 
 EVERY_PERIOD = "all"  # The name of a run's only model, where it learned from no period in particular.
 
 
-def accuracy_matrix(
-    guesses: Guesses, photos: Photos, periods: int, among: NDArray[np.bool_] | bool = True
-) -> Matrix:
-    """NaN for a period without a photo `among` those."""
-    chosen = np.broadcast_to(among, len(photos))
-    right = [np.bincount(photos.period, chosen & (guess == photos.label), periods) for guess in guesses]
-    totals = np.bincount(photos.period, chosen, periods)
-    return np.asarray(np.array(right) / np.where(totals > 0, totals, np.nan))
+class Outcomes(NamedTuple):
+    """Which test images each model got right. There is a model for each period, or one for all.
 
-
-def summarise(matrix: Matrix, years: NDArray[np.float64]) -> dict[str, float]:
-    """Backward and forward are mean accuracies, as in CLEAR.
-
-    One row stands for the same model in every period.
+    `compared[i]` and `rival[i]` are the outcomes of period i's model and of the image's own period's model,
+    when both choose among the classes that the two periods have in common.
     """
-    metrics = {"mean": matrix.mean(), "worst": matrix.min()}
+
+    period: NDArray[np.int64]  # (images,)
+    label: NDArray[np.int64]
+    correct: Mask  # (models, images)
+    compared: Mask
+    rival: Mask
+
+    @classmethod
+    def as_predicted(cls, period: NDArray[np.int64], label: NDArray[np.int64], correct: Mask) -> "Outcomes":
+        """Make the outcomes of models that cannot be asked to choose again among fewer classes."""
+        own = correct[period.clip(max=len(correct) - 1), np.arange(len(period))]
+        return cls(period, label, correct, correct, np.broadcast_to(own, correct.shape))
+
+
+class Evaluation(NamedTuple):
+    metrics: dict[str, float]
+    matrix: Matrix
+    plain_matrix: Matrix  # Of all test images, each weighing the same.
+    by_class: Matrix  # (models, periods, classes)
+    losses_by_class: Matrix | None  # The same shape: the rival's accuracy less the model's.
+
+
+def evaluate(study: str, outcomes: Outcomes, enough: Mask, years: NDArray[np.float64]) -> Evaluation:
+    """Compute a study's metrics. `enough` is (periods, classes), and `years` has each period's mean date.
+
+    The temporal study scores a model only on the classes that its period has enough of too. The others score
+    it on all that the test period has enough of, since learning a new class is part of their task.
+    """
+    period, label, correct = outcomes[:3]
+    images, common = cell_counts(period, label, (len(enough), enough.shape[1])), common_classes(enough)
+    hits = _hits(correct, outcomes, images)
+    accuracies = hits / np.where(images > 0, images, np.nan)
+    is_square = len(correct) == len(enough)
+    counted = common if study == "temporal" and is_square else common.diagonal().T
+    by_class, losses = np.where(counted, accuracies, np.nan), None
+    if is_square and len(enough) > 1:
+        lost = _hits(outcomes.rival, outcomes, images) - _hits(outcomes.compared, outcomes, images)
+        losses = np.where(common, lost / images.clip(1), np.nan)
+    matrix, plain = known_mean(by_class, axis=2), hits.sum(axis=2) / images.sum(axis=1).clip(1)
+    metrics = summarise(matrix, years, None if losses is None else known_mean(losses, axis=2))
+    metrics["plain_mean"] = float(plain.mean())
+    if study == "temporal":
+        # A single model stands in for each period's, so that it is ranked on the same classes as those.
+        metrics["mean"] = float(known_mean(known_mean(np.where(common, accuracies, np.nan), axis=2)))
+    elif study == "continual":
+        steps, plain_steps = _pooled(hits, images, enough)
+        thesis = {"average_accuracy": float(steps.mean()), "final_accuracy": float(steps[-1])}
+        thesis |= {"forgetting": forgetting(matrix), "plain_average_accuracy": float(plain_steps.mean())}
+        metrics = thesis | metrics
+    elif study == "monitor":
+        later, plain_later = _pooled(hits[:, 1:], images[1:], enough[1:])
+        metrics = {"later_accuracy": float(later[0]), "plain_later_accuracy": float(plain_later[0])}
+    return Evaluation(metrics, matrix, plain, by_class, losses)
+
+
+def summarise(matrix: Matrix, years: NDArray[np.float64], losses: Matrix | None = None) -> dict[str, float]:
+    """Return those metrics of a matrix that it has the entries for. A single row is one model for all.
+
+    Backward and forward are mean accuracies, as in CLEAR. `losses[i, j]` is what period i's model loses
+    against period j's on the same images, so a period that is merely harder shows no loss.
+    """
+    metrics = {"mean": known_mean(matrix), "worst": np.asarray(np.nanmin(matrix))}
     if len(matrix) == len(years):
-        metrics["in_domain"] = matrix.diagonal().mean()
+        metrics["in_domain"] = known_mean(matrix.diagonal())
     if len(matrix) > 1:
-        gaps, losses = loss_by_gap(matrix, years)
+        losses = matrix.diagonal() - matrix if losses is None else losses
+        gaps = years - years[:, None]
+        paired = (gaps != 0) & ~np.isnan(losses)
         metrics |= {
-            "out_of_domain": matrix[gaps != 0].mean(),
-            "drop": losses[gaps != 0].mean(),
-            "next_period": matrix.diagonal(1).mean(),
-            "backward": matrix[gaps < 0].mean(),
-            "forward": matrix[gaps > 0].mean(),
-            "loss_per_year": (np.abs(gaps) * losses).sum() / (gaps**2).sum(),
+            "out_of_domain": known_mean(matrix[gaps != 0]),
+            "drop": known_mean(losses[paired]),
+            "next_period": known_mean(matrix.diagonal(1)),
+            "backward": known_mean(matrix[gaps < 0]),
+            "forward": known_mean(matrix[gaps > 0]),
+            "loss_per_year": known_mean((np.abs(gaps) * losses)[paired]) / known_mean(gaps[paired] ** 2),
         }
-    return {name: float(value) for name, value in metrics.items()}
+    return {name: float(value) for name, value in metrics.items() if not np.isnan(value)}
 
 
 def forgetting(matrix: Matrix) -> float:
-    """The mean, over the periods before the last, of the fall from their best accuracy to their final one."""
-    falls = [matrix[j:-1, j].max() - matrix[-1, j] for j in range(len(matrix) - 1)]
-    return float(np.mean(falls)) if falls else 0.0
+    """Return the mean, over the periods before the last, of the fall from their best accuracy to the last."""
+    falls = np.array([matrix[j:-1, j].max() - matrix[-1, j] for j in range(len(matrix) - 1)])
+    return float(np.nan_to_num(known_mean(falls)))
 
 
-def loss_by_gap(matrix: Matrix, years: NDArray[np.float64]) -> tuple[Matrix, Matrix]:
-    """For each entry, the years from training to test, and the loss against the test period's own model.
-
-    Measured on the same photos, a period that is merely harder shows no loss.
-    """
-    return years - years[:, None], matrix.diagonal() - matrix
+def balanced_accuracy(predictions: NDArray[np.int64], labels: NDArray[np.int64]) -> float:
+    """Return the mean accuracy of the classes that occur in `labels`."""
+    _, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    return float(np.mean(np.bincount(codes, predictions == labels) / counts))
 
 
-def scored(timeline: Timeline, guesses: Guesses) -> dict[str, Any]:
-    """A record's `metrics`, `details` and `predictions`. There is a model for each period, or one for all."""
-    test, periods, names = timeline.test, timeline.periods, np.array(timeline.labels, dtype=object)
+def known_mean(values: Matrix, axis: int | tuple[int, ...] | None = None) -> Matrix:
+    """Average the values that are not NaN. The mean of none is NaN, without a warning."""
+    known = (~np.isnan(values)).sum(axis=axis)
+    return np.asarray(np.nansum(values, axis=axis) / np.where(known > 0, known, np.nan))
 
-    def among(photos: NDArray[np.bool_]) -> list[list[float | None]]:
-        matrix = accuracy_matrix(guesses, test, len(periods), photos)
-        return [[None if np.isnan(value) else value for value in row] for row in matrix.tolist()]
 
-    matrix, topics = accuracy_matrix(guesses, test, len(periods)), np.array(timeline.topics)[test.label]
-    details = {
-        "periods": periods,
-        "matrix": matrix.tolist(),
-        "test_photos": np.bincount(test.period, minlength=len(periods)).tolist(),
-        "released_test_photos": timeline.released_test,
-        "by_class": {label: among(test.label == code) for code, label in enumerate(timeline.labels)},
-        "by_topic": {topic: among(topics == topic) for topic in sorted({*timeline.topics})},
-    }
-    models = periods if len(guesses) == len(periods) else [EVERY_PERIOD]
-    predictions = Predictions(
-        id=test.id.tolist(),
-        owner=test.owner.tolist(),
-        period=[periods[period] for period in test.period],
-        label=names[test.label].tolist(),
-        predicted={model: names[guess].tolist() for model, guess in zip(models, guesses, strict=True)},
-    )
-    return {
-        "metrics": summarise(matrix, middle_years(periods)),
-        "details": details,
-        "predictions": predictions,
-    }
+def _hits(correct: Mask, outcomes: Outcomes, images: NDArray[np.int64]) -> Matrix:
+    """Count the correct predictions, as (models, periods, classes)."""
+    cell = outcomes.period * images.shape[1] + outcomes.label
+    return np.array([np.bincount(cell, row, images.size).reshape(images.shape) for row in correct])
+
+
+def _pooled(hits: Matrix, images: NDArray[np.int64], enough: Mask) -> tuple[Matrix, Matrix]:
+    """Return each model's balanced and plain accuracy on the test images of all these periods together."""
+    counted = enough.any(axis=0)
+    by_class = hits.sum(axis=1)[:, counted] / images.sum(axis=0)[counted]
+    return by_class.mean(axis=1), hits.sum(axis=(1, 2)) / images.sum()

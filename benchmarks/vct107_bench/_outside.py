@@ -11,8 +11,9 @@ from vct107._periods import normalise_period
 from vct107._settings import choices, clean_text
 from vct107._sources.tabular import Row, lacking, read_rows
 from vct107_bench import _continual
-from vct107_bench._matrix import EVERY_PERIOD, scored
+from vct107_bench._matrix import EVERY_PERIOD
 from vct107_bench._records import ResultRecord
+from vct107_bench._scoring import scored
 from vct107_bench._temporal import study
 from vct107_bench._timeline import Timeline
 
@@ -36,7 +37,7 @@ def score(timeline: Timeline, file: Path, method: str, *, continual: bool, seed:
     return ResultRecord(
         **(_continual.PROTOCOL if continual else study.PROTOCOL),
         **timeline.provenance | {"backbone": "outside", "revision": "", "precision": ""},
-        **(_continual.continual_scores if continual else scored)(timeline, ordered),
+        **scored(timeline, ordered, "continual" if continual else "temporal"),
         method=method,
         seed=seed,
         settings={},
@@ -81,7 +82,8 @@ def _model(timeline: Timeline, file: Path, row: Row) -> str:
     if not (given := row.values.get("trained_on")):
         return EVERY_PERIOD
     try:
-        return timeline.periods[timeline.periods.index(normalise_period(given))]
+        known = [*timeline.periods, *timeline.thin_periods]  # A thin period's model is read, and not scored.
+        return known[known.index(normalise_period(given))]
     except ValueError as error:
         raise InputError(
             f"{file}, {row.place}: trained_on should be one of {', '.join(timeline.periods)}, not {given!r}."

@@ -23,20 +23,20 @@ class Labelled(NamedTuple):
 
 
 def fit_probe(timeline: Timeline, train: Photos, validation: Photos) -> NoUpdate:
-    """Of a path of L2 strengths, the fit with the lowest validation log loss.
+    examples = Labelled.of(timeline, train)
+    held_out = Labelled.of(timeline, validation) if len(validation) else None
+    return best_probe(examples, held_out, len(timeline.labels), timeline.device)
 
-    Without such photos, the default.
-    """
-    grid = _C_GRID if len(validation) else [NoUpdate().C]
-    fits = probes_along(grid, *Labelled.of(timeline, train), len(timeline.labels), timeline.device)
-    if not len(validation):
-        return next(fits)
-    held_out = Labelled.of(timeline, validation)
+
+def best_probe(train: Labelled, held_out: Labelled | None, classes: int, device: str) -> NoUpdate:
+    """Return, of a path of L2 strengths, the fit with the lowest held-out log loss, or else the default."""
+    if held_out is None or not len(held_out.labels):
+        return next(probes_along([NoUpdate().C], *train, classes, device))
+    fits = probes_along(_C_GRID, *train, classes, device)
     return min(fits, key=lambda probe: _balanced_log_loss(probe, *held_out))
 
 
 def _balanced_log_loss(probe: NoUpdate, vectors: NDArray[np.float32], labels: NDArray[np.int64]) -> float:
-    scores = probe.decision_function(vectors)
-    scores = np.stack([np.zeros_like(scores), scores], axis=1) if scores.ndim == 1 else scores
+    scores = probe.class_scores(vectors)
     losses = -log_softmax(scores, axis=1)[np.arange(len(labels)), labels]
     return float(np.average(losses, weights=1 / np.bincount(labels)[labels]))

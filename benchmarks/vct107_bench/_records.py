@@ -30,12 +30,16 @@ class Predictions(BaseModel):
     period: list[str]
     label: list[str]
     predicted: dict[str, list[str]]  # Label names, for each of the run's models: "2007-2009" trained on that.
+    # Where classes differ between periods: what that model, and that of the photo's own period, choose among
+    # the classes that the two periods have in common.
+    compared: dict[str, list[str]] = {}
+    rival: dict[str, list[str]] = {}
     measures: dict[str, list[float | None]] = {}  # What else a study found for each photo.
 
     @model_validator(mode="after")
     def _of_equal_length(self) -> "Predictions":
         columns: list[Sized] = [self.owner, self.period, self.label, *self.predicted.values()]
-        columns += self.measures.values()
+        columns += [*self.compared.values(), *self.rival.values(), *self.measures.values()]
         if any(len(column) != len(self.id) for column in columns):
             raise ValueError("its lists differ in length")
         return self

@@ -48,7 +48,7 @@ class Request:
         return preset._replace(shots=tuple(shots), seeds=self.seeds or preset.seeds)
 
     def timeline(self, built: Built) -> Timeline:
-        return timeline_with(built, self.backbone, self.device)
+        return timeline_with(built, self.backbone, self.device).comparable()
 
 
 def run_on(
@@ -85,7 +85,7 @@ def networks(
     """These take long, so only the most shots are run unless others are named."""
     from vct107_bench._temporal.networks import network_method
 
-    timeline, plan = Timeline.of(built), request.plan
+    timeline, plan = Timeline.of(built).comparable(), request.plan
     for training in trainings:
         method = network_method(name, built, timeline, training)
         for shots in plan.shots if request.shots else plan.shots[:1]:
@@ -99,6 +99,7 @@ def zero_shot(built: Built, request: Request, prompt: str) -> Iterator[ResultRec
 
     if "{}" not in prompt:
         raise InputError('--prompt needs {} for the class\'s name, as in "a photo of a {}".')
+    built.need_images("Zero-shot classification")
     timeline = request.timeline(built)
     backbone = backbone_of(built, request.backbone, timeline.features.spec.revision)
     zero_shot.check_reads_text(backbone)

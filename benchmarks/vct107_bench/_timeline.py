@@ -1,28 +1,32 @@
 """A dataset as the studies see it: labelled photos in periods, and a way to their embeddings."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from importlib.metadata import version
+from itertools import compress
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from vct107._built import Built
 from vct107._cell import stream_digest
-from vct107._console import notice, shell_word
+from vct107._console import notice, shell_word, some
 from vct107._encoder_spec import EncoderSpec
 from vct107._errors import InputError
 from vct107._files import digest
-from vct107._periods import years_of
+from vct107._periods import decimal_year, months_of, normalise_period
 from vct107._release.index import Release
 from vct107._scratch import Scratch
 from vct107._stages.base import Job
 from vct107._status import survey
+from vct107_bench._coverage import Enough, Mask, cell_counts, left_out
 
 _VALIDATION_SHARE = 0.2
 _MOST_VALIDATION_PER_CLASS = 50
@@ -94,15 +98,23 @@ class Timeline:
     test: Photos
     released_test: list[int]  # For each period, the test photos that its makers released, dead ones included.
     features: Features
+    mean_dates: list[float]  # Of each period's images, in years.
     device: str = "cpu"  # For the learners.
+    fewest: Enough = field(default_factory=Enough)
+    thin_periods: tuple[str, ...] = ()  # Those that `comparable` left out.
 
     @classmethod
     def of(cls, built: Built) -> "Timeline":
-        periods, reader = _usable_periods(built), _Reader(built)
+        """Read every period of a release that has an image."""
+        filled = {file.period for file in built.release.files if file.rows}
+        periods = [period for period in built.release.periods if period in filled]
+        if not periods:
+            raise InputError(f"The release of {built.workspace.root} has no images.")
+        reader = _Reader(built, periods)
         digests = [stream_digest(reader.read([period], "train")) for period in periods]
         trained = reader.rows
         digests.append(stream_digest(reader.read(periods, "test")))
-        photos, topic_of = reader.photos(periods), reader.topic_of
+        photos, topic_of = reader.photos(), reader.topic_of
         origin = built.workspace.read_state("origin")
         files = (Release.model_validate(origin) if origin else built.release).files
         return cls(
@@ -116,7 +128,62 @@ class Timeline:
             photos[trained:],
             [sum(file.rows for file in files if (file.period, file.split) == (p, "test")) for p in periods],
             Features(built.encoder, lambda photos: built.embeddings(photos.table())),
+            reader.mean_dates(),
         )
+
+    def counts(self, photos: Photos) -> NDArray[np.int64]:
+        """Count some of its images, as (periods, classes)."""
+        return cell_counts(photos.period, photos.label, (len(self.periods), len(self.labels)))
+
+    @cached_property
+    def enough(self) -> Mask:
+        """Whether each period has enough of each class to learn it and test it, as (periods, classes)."""
+        return (self.counts(self.train) >= self.fewest.train) & (self.counts(self.test) >= self.fewest.test)
+
+    def comparable(self, *, quiet: bool = False) -> "Timeline":
+        """Return the timeline that the studies of periods use: the periods with enough of two classes.
+
+        A dataset that has no such period, as with one test image a class, is studied on what it has.
+        """
+        timeline = self if (self.enough.sum(axis=1) >= 2).any() else replace(self, fewest=Enough(1, 1))
+        stays = timeline.enough.sum(axis=1) >= 2
+        if not stays.any():
+            raise InputError(
+                f"No period of {self.name} has two classes with both training and test images. "
+                "Choose longer periods in its recipe."
+            )
+        if stays.all():
+            return timeline
+        thin = [period for period, kept in zip(self.periods, stays, strict=True) if not kept]
+        if not quiet:
+            notice(f"Left out, with enough images of under two classes: {some(thin)}.")
+
+        def narrowed(photos: Photos) -> Photos:
+            kept = photos[stays[photos.period]]
+            return replace(kept, period=(stays.cumsum() - 1)[kept.period])
+
+        return replace(
+            timeline,
+            periods=[*compress(self.periods, stays)],
+            train=narrowed(self.train),
+            test=narrowed(self.test),
+            released_test=[*compress(self.released_test, stays)],
+            mean_dates=[*compress(self.mean_dates, stays)],
+            thin_periods=tuple(thin),
+        )
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """What a result record says of the periods, and of the classes that do not count in them."""
+        images = self.counts(self.train) + self.counts(self.test)
+        return {
+            "periods": self.periods,
+            "mean_dates": self.mean_dates,
+            "thin_periods": list(self.thin_periods),
+            "classes_in_all": len(self.labels),
+            "enough": self.fewest._asdict(),
+            "left_out": left_out(self.enough, images, self.periods, self.labels),
+        }
 
     @property
     def provenance(self) -> dict[str, Any]:
@@ -133,20 +200,25 @@ class Timeline:
     def draw(self, period: int, shots: int, seed: int) -> tuple[Photos, Photos]:
         """One period's photos to train on, and to validate on."""
         photos = self.train[self.train.period == period]
-        train, validation = draw(
-            photos.label, shots, np.random.default_rng([seed, int(self.periods[period][:4])])
-        )
+        year, month = divmod(months_of(self.periods[period]).start, 12)
+        rng = np.random.default_rng([seed, year, month] if month else [seed, year])
+        train, validation = draw(photos.label, shots, rng)
         return photos[train], photos[validation]
 
     def place_of(self, period: str) -> int:
-        if period not in self.periods:
-            raise InputError(f"{self.name} has no period {period!r}. Choose from: {', '.join(self.periods)}.")
-        return self.periods.index(period)
+        """Return the index of a period, however it is spelled."""
+        try:
+            return self.periods.index(normalise_period(period))
+        except ValueError:
+            raise InputError(
+                f"{self.name} has no period {period!r}. Choose from: {', '.join(self.periods)}."
+            ) from None
 
     def need_periods(self, study: str) -> None:
         if len(self.periods) < 2:
+            which = " with enough images of two classes" if self.thin_periods else ""
             raise InputError(
-                f"{self.name} has one period, and {study} needs two. Change periods in its recipe."
+                f"{self.name} has one period{which}, and {study} needs two. Change periods in its recipe."
             )
 
 
@@ -178,56 +250,40 @@ def draw(labels: NDArray[np.int64], shots: int, rng: np.random.Generator) -> tup
     return train, validation
 
 
-def middle_years(periods: list[str]) -> NDArray[np.float64]:
-    return np.array([np.mean(years_of(period)) for period in periods])
-
-
 class _Reader:
     """Takes in a release's rows: their numbers into memory, and their texts onto disk."""
 
-    def __init__(self, built: Built) -> None:
-        self._built, self._texts = built, Scratch(_TEXTS)
-        self._numbers: list[pa.Table] = []
+    def __init__(self, built: Built, periods: list[str]) -> None:
+        self._built, self._periods, self._texts = built, periods, Scratch(_TEXTS)
+        self._numbers: list[NDArray[np.int64]] = []
+        self._days = [Counter[str]() for _ in periods]
         self.rows = 0
         self.topic_of: dict[int, str | None] = {}
 
     def read(self, periods: list[str], split: str) -> Iterator[pa.Table]:
-        """Yields what tells the photos apart."""
-        for table in (table for period in periods for table in self._built.tables(period, split)):
-            self._texts.add(table)
-            self._numbers.append(table.select(["year", "label"]))
-            self.rows += table.num_rows
-            if split == "train":
-                self.topic_of |= zip(table["label"].to_pylist(), table["topic"].to_pylist(), strict=True)
-            yield table.select(["id", "sha256"])
+        """Yield what tells the images apart."""
+        for period in periods:
+            for table in self._built.tables(period, split):
+                self._add(table, self._periods.index(period))
+                yield table.select(["id", "sha256"])
 
-    def photos(self, periods: list[str]) -> Photos:
-        year, label = (
-            column.to_numpy().astype(np.int64) for column in pa.concat_tables(self._numbers).columns
-        )
-        period = np.searchsorted([years_of(period)[-1] for period in periods], year)
+    def photos(self) -> Photos:
+        year, label, period = np.concatenate(self._numbers, axis=1)
         return Photos(partial(_look_up, self._texts), np.arange(self.rows), year, label, period)
+
+    def mean_dates(self) -> list[float]:
+        return [sum(decimal_year(day) * n for day, n in days.items()) / days.total() for days in self._days]
+
+    def _add(self, table: pa.Table, period: int) -> None:
+        self._texts.add(table)
+        columns = table["year"].to_numpy(), table["label"].to_numpy(), np.full(table.num_rows, period)
+        self._numbers.append(np.array(columns, np.int64))
+        self.rows += table.num_rows
+        self.topic_of |= zip(table["label"].to_pylist(), table["topic"].to_pylist(), strict=True)
+        dates = pc.coalesce(table["uploaded"], table["year"].cast(pa.string()))
+        self._days[period].update(pc.utf8_slice_codeunits(dates, 0, len("2010-01-01")).to_pylist())
 
 
 def _look_up(texts: Scratch, column: str, rows: NDArray[np.int64]) -> Texts:
     query = f"SELECT rows.{column} FROM json_each(?) wanted JOIN rows ON rows.rowid = value + 1 ORDER BY key"
     return np.array([text for (text,) in texts.run(query, json.dumps(rows.tolist()))], dtype=object)
-
-
-def _usable_periods(built: Built) -> list[str]:
-    """Dead URLs and removals can empty a period."""
-
-    def has_classes(period: str, split: str, least: int) -> bool:
-        labels: set[int] = set()
-        for table in built.tables(period, split):
-            labels.update(table["label"].unique().to_pylist())
-            if len(labels) >= least:
-                return True
-        return False
-
-    periods = [p for p in built.release.periods if has_classes(p, "test", 1) and has_classes(p, "train", 2)]
-    if not periods:
-        raise InputError(f"No period of {built.workspace.root} has test photos and two classes to train on.")
-    if left_out := [period for period in built.release.periods if period not in periods]:
-        notice(f"Left out, with no test photos or under two classes to train on: {', '.join(left_out)}.")
-    return periods

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from sklearn.metrics import balanced_accuracy_score
 
 from support.models import save_tiny_dinov2
 from support.timelines import planted
@@ -31,7 +32,7 @@ def test_updates_pay_under_drift_and_the_metrics_are_the_thesiss():
     assert frozen.metrics["forgetting"] == 0
     assert updated.metrics["final_accuracy"] > frozen.metrics["final_accuracy"] + 0.1
     steps = [
-        np.mean(np.array(guesses) == updated.predictions.label)
+        balanced_accuracy_score(updated.predictions.label, guesses)
         for guesses in updated.predictions.predicted.values()
     ]
     assert updated.metrics["average_accuracy"] == pytest.approx(np.mean(steps))

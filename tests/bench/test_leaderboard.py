@@ -15,8 +15,8 @@ from vct107._tombstones import Tombstones
 from vct107_bench import _backtest, _continual, _drift, _reports
 from vct107_bench._leaderboard.boards import rank
 from vct107_bench._leaderboard.forms import render
-from vct107_bench._matrix import scored
 from vct107_bench._records import read_records
+from vct107_bench._scoring import scored
 from vct107_bench._temporal import controls
 
 TIMELINE = planted(owners=200, per_owner=1)

@@ -5,17 +5,18 @@ import io
 import json
 import pickle
 import shutil
+from collections import Counter
 
 import numpy as np
 import pytest
 
 from support.models import save_tiny_dinov2
-from support.workspaces import released
+from support.workspaces import SMALL_MODEL, build, released, write_recipe
 from vct107 import InputError
 from vct107._built import Built
 from vct107_bench._model.file import Model
 from vct107_bench._timeline import Timeline
-from vct107_bench.learners._registry import LEARNERS
+from vct107_bench.learners._registry import LEARNERS, make_learner
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
@@ -38,6 +39,7 @@ def test_predict_labels_a_folder_and_an_update_from_one_teaches_it(built, tmp_pa
     run("fit", built, model)
     before = model.read_bytes()
     assert "stays as it is" in run("fit", built, model).stderr
+    assert model.read_bytes() == before
     tested = [row for row in released(built) if row["split"] == "test"][::2]
     for row in tested:
         (folder / row["label"]).mkdir(parents=True, exist_ok=True)
@@ -48,10 +50,6 @@ def test_predict_labels_a_folder_and_an_update_from_one_teaches_it(built, tmp_pa
         ("", "not_a_picture")
     ]
     assert sum(f"/{row['label']}/" in row["path"] for row in rows) >= len(tested) - 1
-    (folder / "tree").rename(folder / "oak")
-    assert "no class 'oak'" in run("fit", folder, model, expect=2).stderr
-    assert model.read_bytes() == before
-    (folder / "oak").rename(folder / "tree")
     assert "of these 6 photos" in run("fit", folder, model).stdout
     assert (
         Model.read(model).learner.counts_.sum() == sum(row["split"] == "train" for row in released(built)) + 6
@@ -59,9 +57,57 @@ def test_predict_labels_a_folder_and_an_update_from_one_teaches_it(built, tmp_pa
     assert "has learned 'new' already" in run("fit", folder, model, expect=2).stderr
 
 
+def labelled_rightly(run, model, folder):
+    rows = json.loads(run("predict", model, folder, "--json").stdout)
+    return np.mean([f"/{row['label']}/" in row["path"] for row in rows])
+
+
+def test_a_model_starts_from_class_folders_and_gains_a_class_from_more(reference, tmp_path, run):
+    pictures, model = reference / "photos" / "images", tmp_path / "model.npz"
+    for label, folder in {"lamp": "first/lamp", "tree": "first/tree/deep/down", "boat": "more/boat"}.items():
+        shutil.copytree(pictures / label, tmp_path / folder)
+    assert "held out" in run("fit", tmp_path / "first", model, "--backbone", SMALL_MODEL).stdout
+    assert labelled_rightly(run, model, pictures / "boat") == 0
+    assert "Added 1 class: boat" in run("fit", tmp_path / "more", model).stdout
+    assert Model.read(model).about.labels == ["lamp", "tree", "boat"]
+    assert labelled_rightly(run, model, pictures) > 0.9
+
+
+def test_a_class_that_joins_a_workspace_is_added_by_name_and_nothing_is_learned_twice(built, tmp_path, run):
+    model, recipe = tmp_path / "model.npz", (built / "vct107.toml").read_text()
+    build(write_recipe(built, classes=[{"name": "lamp"}, {"name": "tree"}]))
+    run("fit", built, model)
+    run("fit", built, frozen := tmp_path / "frozen.npz", "--learner", "no-update")
+    (built / "vct107.toml").write_text(recipe)
+    build(built)
+    assert "Added 1 class: boat" in run("fit", built, model).stdout
+    updated = Model.read(model)
+    trained = Counter(row["label"] for row in released(built) if row["split"] == "train")
+    assert dict(zip(updated.about.labels, updated.learner.counts_, strict=True)) == trained
+    assert updated.about.periods == ["2008", "2021"]
+    assert labelled_rightly(run, model, built / "photos" / "images") > 0.9
+    assert "cannot add 'boat'" in run("fit", built, frozen, expect=2).stderr
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_a_learner_that_adds_classes_equals_one_that_knew_of_them(name):
+    rng = np.random.default_rng(0)
+    early, late = np.tile([1, 3], 10), np.tile(np.arange(5), 6)
+    X_early, X_late = (np.eye(8)[y] + 0.3 * rng.normal(size=(len(y), 8)) for y in (early, late))
+    grown = make_learner(name, 0).partial_fit(X_early, early)
+    before = grown.predict(X_late)
+    assert (grown.add_classes([0, 2, 3, 4]).predict(X_late) == before).all()
+    foretold = make_learner(name, 0).partial_fit(X_early, early, classes=np.arange(5))
+    a, b = (learner.partial_fit(X_late, late).class_scores(X_late) for learner in (grown, foretold))
+    assert a == pytest.approx(b)
+
+
 def test_a_folder_of_the_wrong_kind_is_named_as_such(built, tmp_path, run):
     model, pictures = tmp_path / "model.npz", built / "photos" / "images"
-    assert "a new one needs a workspace" in run("fit", pictures, model, expect=2).stderr
+    assert "no file laid out as label/picture" in run("fit", pictures / "boat", model, expect=2).stderr
+    shutil.copytree(pictures / "boat", tmp_path / "split" / "train" / "boat")
+    assert "splits, not classes" in run("fit", tmp_path / "split", model, expect=2).stderr
+    assert "needs two" in run("fit", tmp_path / "split" / "train", model, expect=2).stderr
     assert "is a workspace" in run("predict", model, built, expect=2).stderr
     assert "only predict takes adapters" in run("monitor", tmp_path, pictures, expect=2).stderr
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from support.workspaces import read_manifest, real_data
 from vct107._encoder_spec import EncoderSpec
+from vct107_bench._gaps import mean_dates
 from vct107_bench._temporal import study
 from vct107_bench._timeline import Features, Photos, Timeline, open_workspace
 
@@ -27,6 +28,7 @@ def timeline_of(vectors, label, period, owner, is_test, labels=None, **changes):
         "train": photos[~is_test],
         "test": photos[is_test],
         "released_test": np.bincount(period[is_test]).tolist(),
+        "mean_dates": [2000.5 + 3 * n for n in range(period.max() + 1)],
         "features": Features(
             EncoderSpec("planted", "0", "fp32", "cpu"),
             lambda chosen: vectors[chosen.sha256.astype(int)].astype(np.float32),
@@ -68,6 +70,19 @@ def planted(
     return timeline_of(
         vectors, label, period, [f"o{n}" for n in owner], rng.random(len(label)) < 0.25, **changes
     )
+
+
+def uneven(images, seed=0, drift=0.0, apart=0.35, width=24, periods=None, per_owner=1):
+    """`images[p][c]` images of class c in period p, of which every fourth owner's are for testing."""
+    rng, images = np.random.default_rng(seed), np.array(images)
+    period, label = np.divmod(np.repeat(np.arange(images.size), images.ravel()), images.shape[1])
+    in_cell = np.concatenate([np.arange(n) for n in images.ravel()]) // per_owner
+    owners = [f"o{p}-{c}-{n}" for p, c, n in zip(period, label, in_cell, strict=True)]
+    centres, moves = rng.normal(size=(2, images.shape[1], width))
+    vectors = apart * centres[label] + drift * period[:, None] * moves[label]
+    vectors += rng.normal(size=vectors.shape)
+    named = {"periods": periods, "mean_dates": [*mean_dates({"periods": periods})]} if periods else {}
+    return timeline_of(vectors, label, period, owners, in_cell % 4 == 3, **named)
 
 
 def flowers(model="dinov2-small", seed=0):

@@ -62,16 +62,23 @@ class Call:
             Shard.parse(self.shard)
 
     def setting(
-        self, topics: Iterable[str] | None = None, teacher: str | Literal[False] | None = False
+        self,
+        topics: Iterable[str] | None = None,
+        teacher: str | Literal[False] | None = False,
+        *,
+        needs_images: bool = True,
     ) -> dict[str, Any]:
         """The fields that every experiment has. A `teacher` of None is the default one."""
-        from vct107._built import Built
+        from vct107._built import Built, is_workspace
         from vct107._engine.devices import find_device
         from vct107_bench._experiments.data import Data
         from vct107_bench._tasks import places_of_tasks
 
         find_device(self.device)
         places = unique(whole_path(place) for given in self.places for place in places_of_tasks(given))
+        for place in map(Path, places):
+            if is_workspace(place) and (needs_images or teacher):
+                Built(place).need_images("This study" if needs_images else f"Embedding with {teacher}")
         data = Data(places, self.label_column, unique(topics))
         default = Built(data.workspace).workspace.results if data.workspace else Path("results")
         fields: dict[str, Any] = {

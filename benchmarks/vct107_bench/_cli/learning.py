@@ -66,7 +66,7 @@ def difficulty(
     """Which examples are hard, in what way, and which look mislabelled?"""
     call = Call([data], label_column, preset, workers, shard, executor, device, out, dry_run, as_json)
     parts = chosen("part", part, ["depth", "queue"])
-    setting = call.setting()
+    setting = call.setting(needs_images="depth" in parts)
     study = _depth_study(setting, preset, backbone, size, seeds, epochs, lr) if "depth" in parts else None
     if "queue" in parts:
         _fill_queue(setting["data"].workspace, doubts, call, is_asked=bool(part) or doubts != "neighbours")

@@ -56,6 +56,7 @@ def lifetime(
     least = None if floor is None else _accuracy(floor)
     from vct107._built import Built
     from vct107_bench import _studies
+    from vct107_bench._features import need_backbone
     from vct107_bench._hardware.lifetime import METHODS, Lifetime
     from vct107_bench._records import ResultRecord
     from vct107_bench._reports.blocks import print_blocks
@@ -69,6 +70,7 @@ def lifetime(
     request = _studies.Request(preset, [shots] if shots else None, seeds, backbone, device, out)
 
     def run(built: Built) -> Iterator[ResultRecord]:
+        need_backbone(built, backbone)
         plan, timeline = request.plan, request.timeline(built)
         timeline.need_periods("the lifetime study")
         study = Lifetime(

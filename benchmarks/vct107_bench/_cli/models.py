@@ -1,6 +1,7 @@
 """`vct107 fit`, `predict` and `monitor`."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -21,7 +22,7 @@ def fit(
     data: Annotated[
         Path,
         typer.Argument(
-            metavar="DATA", help="A workspace or, to update, a folder of label/*.jpg.", show_default=False
+            metavar="DATA", help="A workspace, or a folder with a folder for each class.", show_default=False
         ),
     ],
     path: ModelFile,
@@ -39,31 +40,35 @@ def fit(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="For a new model, instead of the workspace's. For an old one, where it has moved.",
+            help="For a new model, the one that embeds images. For an old one, where it has moved.",
         ),
     ] = None,
     device: Device = "auto",
 ) -> None:
-    """Save a classifier or, if MODEL exists, update it with the periods that it has not learned."""
+    """Save a classifier or, if MODEL exists, update it with the periods and classes that it lacks."""
     from vct107._built import is_workspace
-    from vct107_bench._model import fitting
+    from vct107_bench._model import from_folders, from_workspace
     from vct107_bench._model.file import Model
-    from vct107_bench._reports.blocks import print_blocks
+    from vct107_bench._reports.blocks import Block, print_blocks
     from vct107_bench._timeline import open_workspace
 
     periods, moved = period or [], Path(backbone) if backbone else None
+    folder_name = ", ".join(periods) or data.resolve().name
+    blocks: Iterable[Block]
     if not path.exists():
+        before, examples_before = 0, 0
         if data.is_dir() and not is_workspace(data):
-            raise InputError(
-                f"There is no model {path} to update, and a new one needs a workspace, which {data} is not. "
-                "`vct107 init` starts one, and `vct107 finetune` learns from class folders."
+            model, blocks = from_folders.new_model(
+                data, folder_name, learner or "accumulate", backbone, device
             )
-        model, timeline = fitting.new_model(
-            open_workspace(data), learner or "accumulate", backbone, periods, shots, device
-        )
-        blocks = fitting.learn_periods(model, timeline, periods, shots)
+        else:
+            model, timeline = from_workspace.new_model(
+                open_workspace(data), learner or "accumulate", backbone, periods, shots, device
+            )
+            blocks = from_workspace.learn_periods(model, timeline, periods, shots)
     else:
         model = Model.read(path, device)
+        before, examples_before = len(model.about.periods), model.learner.counts_.sum()
         if learner not in {None, model.about.learner}:
             raise InputError(
                 f"{path} is a model of {model.about.learner}. For another learner, name a new file."
@@ -73,20 +78,20 @@ def fit(
                 f"{path} is a model on {model.about.encoder.model}. For another backbone, name a new file."
             )
         if is_workspace(data):
-            blocks = fitting.learn_periods(
-                model, fitting.timeline_for(model, open_workspace(data), device, moved), periods, shots
-            )
+            timeline = from_workspace.timeline_for(model, open_workspace(data), device, moved)
+            blocks = from_workspace.learn_periods(model, timeline, periods, shots)
         else:
-            blocks = fitting.learn_folder(
-                model, data, ", ".join(periods) or data.resolve().name, device, moved
-            )
-    before = len(model.about.periods)
+            blocks = from_folders.update(model, data, folder_name, device, moved)
     print_blocks(blocks)
-    if learned := model.about.periods[before:]:
-        model.write(path)
-        notice(f"{path} has learned {', '.join(learned)}.\nNext: vct107 predict {shell_word(path)} FOLDER")
+    if model.learner.counts_.sum() == examples_before:
+        notice(f"{path} has learned periods and classes of these names already, and stays as it is.")
+        return
+    model.write(path)
+    notice(f"{path} has learned {', '.join(model.about.periods[before:]) or 'the new classes'}.")
+    if model.about.encoder.is_precomputed:
+        notice("It learned precomputed embeddings, so it takes only workspaces of those, and no images.")
     else:
-        notice(f"{path} has learned periods of these names already, and stays as it is.")
+        notice(f"Next: vct107 predict {shell_word(path)} FOLDER")
 
 
 def predict(
@@ -146,14 +151,15 @@ def monitor(
 ) -> None:
     """Rank a model's classes by how far new, unlabelled photos have drifted from what it learned."""
     from vct107._built import Built, is_workspace
-    from vct107_bench._model import fitting, watching
+    from vct107_bench._model import from_workspace, watching
     from vct107_bench._model.file import Model
     from vct107_bench._reports.blocks import print_blocks
 
     model = Model.read(path)
     if is_workspace(data):
-        timeline = fitting.timeline_for(model, Built(data), device, backbone)
-        if (period := period or timeline.periods[-1]) in model.about.periods:
+        timeline = from_workspace.timeline_for(model, Built(data), device, backbone)
+        period = timeline.periods[timeline.place_of(period) if period else timeline.train.period.max()]
+        if period in model.about.periods:
             notice(f"The model has learned {period}, so these photos may not be new to it.")
         new = watching.from_workspace(timeline, period)
     elif period:

@@ -75,7 +75,9 @@ def score(
     records = _studies.run_on(
         [folder],
         _studies.Request(out=out),
-        lambda built: [_outside.score(Timeline.of(built), file, name, continual=continual, seed=seed)],
+        lambda built: [
+            _outside.score(Timeline.of(built).comparable(), file, name, continual=continual, seed=seed)
+        ],
     )
     print_records(records, as_json)
 

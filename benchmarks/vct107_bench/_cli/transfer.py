@@ -203,4 +203,4 @@ def adapt(
 
     plan = changed(PRESETS[preset], seeds=seeds, penalty=penalty)
     methods = chosen("method", method and [PLAIN, *method], METHODS)
-    call.run(Adaptation(**call.setting(teacher=backbone), plan=plan, methods=methods))
+    call.run(Adaptation(**call.setting(teacher=backbone, needs_images=False), plan=plan, methods=methods))

@@ -48,8 +48,11 @@ def finetune(
     as_json: JsonFlag = False,
 ) -> None:
     """Train and save a LoRA adapter whose ranks go where the task needs them. A rerun goes on."""
+    from vct107._built import Built, is_workspace
     from vct107_bench._tasks import read_task
 
+    if is_workspace(Path(data)):
+        Built(data).need_images("Fine-tuning")
     notice(str(task := read_task(data, label_column)))
     from vct107_bench._peft.finetune import Finetuning, Settings
     from vct107_bench._reports.blocks import print_blocks

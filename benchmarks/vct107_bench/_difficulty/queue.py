@@ -6,7 +6,7 @@ import numpy as np
 
 from vct107._annotation.review import TEXTS, write_queue
 from vct107._built import Built
-from vct107._console import count, notice, shell_word
+from vct107._console import count, notice, shell_word, some
 from vct107._stages.base import Job
 from vct107._status import reviews_left
 from vct107._tombstones import Tombstones
@@ -36,5 +36,9 @@ def queue_for_review(built: Built, method: Method) -> None:
         write_queue(workspace.store, (row for row in queued if not removed.cover(row)))
     left = reviews_left(Job(workspace))
     then = f" Reviewed already: {len(queued) - left:,}." * (left < len(queued))
-    then += f" Next: vct107 annotate {shell_word(workspace.root)}" * bool(left)
+    if left and built.has_images:
+        then += f" Next: vct107 annotate {shell_word(workspace.root)}"
+    elif left:
+        ids = [row["id"] for row in sorted(queued, key=lambda row: -row["doubt"])]
+        then += f" Reviewing them needs their images. The most doubtful: {some(ids)}."
     notice(f"Looking mislabelled: {len(queued):,} of {count(len(train), 'training photo')}.{then}")

@@ -16,7 +16,7 @@ from vct107._console import count, notice
 from vct107._errors import InputError
 from vct107_bench._tasks import Example, Task, read_task
 from vct107_bench._tasks.families import divide
-from vct107_bench._tasks.workspace import periods_of
+from vct107_bench._tasks.workspace import count_periods, periods_of
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Data:
     @property
     def is_periods(self) -> bool:
         built = self.tasks()[0].built if self.workspace and not self.topics else None
-        return bool(built and len(built.release.periods) > 1)
+        return bool(built and count_periods(built) > 1)
 
     @property
     def name(self) -> str:

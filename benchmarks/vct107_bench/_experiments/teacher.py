@@ -41,7 +41,10 @@ class Teacher:
         """Unless one is named, a workspace's own encoder."""
         built = data.tasks()[0].built if data.workspace else None
         if built and named in {None, built.encoder.model}:
-            return cls(job_for(built, None).pinned.source, built.encoder, device, results / "features")
+            source = (
+                built.encoder.model if built.encoder.is_precomputed else job_for(built, None).pinned.source
+            )
+            return cls(source, built.encoder, device, results / "features")
         model = whole_path(named) if named else default
         return cls(model, spec_of(Encoder(model, device=device)), device, results / "features")
 

@@ -12,6 +12,7 @@ from vct107._errors import InputError
 from vct107_bench._experiments.data import Data
 from vct107_bench._tasks import Task, at_most
 from vct107_bench._tasks.families import topics_of
+from vct107_bench._timeline import Timeline
 
 Kind = Literal["classes", "subclasses", "periods"]
 
@@ -22,6 +23,7 @@ class Course(NamedTuple):
     name: str
     tasks: list[Task]  # All have the same `labels`.
     heads: NDArray[np.int64]  # For each label. A picture is only told from the classes of its own head.
+    timeline: Timeline | None = None  # Where the tasks are its periods. Classes then weigh the same.
 
     @property
     def whole(self) -> Task:
@@ -47,8 +49,11 @@ def course_of(data: Data, kind: Kind | None) -> Course:
         raise InputError("--sequence divides a single dataset. With several, each is a task: leave it out.")
     if kind == "periods" and not data.is_periods:
         raise InputError(f"{task.name} is no workspace with two periods. Choose another --sequence.")
-    if others or kind == "periods" or (data.is_periods and not kind):
+    if others:
         return joined(data.name, data.family(2))
+    if task.built and data.is_periods and kind in {None, "periods"}:
+        timeline = Timeline.of(task.built).comparable(quiet=True)
+        return joined(data.name, data.family(2))._replace(timeline=timeline)
     topics = [(topic, codes) for topic, codes in topics_of(task).items() if len(codes) > 1][:_MOST_TOPICS]
     if kind == "subclasses" and len(topics) < 2:
         raise InputError(f"--sequence subclasses needs two topics of two classes, and {task.name} has fewer.")

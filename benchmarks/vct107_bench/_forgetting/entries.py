@@ -8,12 +8,13 @@ import numpy as np
 from vct107._built import Built
 from vct107_bench import _continual
 from vct107_bench._records import ResultRecord, best_of_each_method, discard_seeds
+from vct107_bench._scoring import scored
 from vct107_bench._timeline import Timeline
 
 
 def enter_the_best(ways: Sequence[ResultRecord], built: Built, results: Path) -> int:
     """Gives the number of records. A setting that was best with fewer seeds leaves the leaderboard."""
-    timeline = Timeline.of(built)
+    timeline = Timeline.of(built).comparable(quiet=True)
     best = {run[0].entry for run in best_of_each_method(ways)}
     for way in ways:
         if way.entry in best:
@@ -32,4 +33,4 @@ def _as_continual(way: ResultRecord, timeline: Timeline) -> ResultRecord:
     about = {name: timeline.provenance[name] for name in ("dataset", "release_id", "photos_hash")}
     settings = {"shots": way.plan["per_class"] or "all"} | way.settings
     about |= {"method": f"network-{way.method}", "settings": settings}
-    return way.model_copy(update=_continual.PROTOCOL | about | _continual.continual_scores(timeline, guesses))
+    return way.model_copy(update=_continual.PROTOCOL | about | scored(timeline, guesses, "continual"))

@@ -16,6 +16,7 @@ from vct107_bench._forgetting.courses import Course
 from vct107_bench._forgetting.plan import Sequential
 from vct107_bench._forgetting.stages import stages_of
 from vct107_bench._layers import activations
+from vct107_bench._matrix import balanced_accuracy
 from vct107_bench._tasks import Example, at_most, labels_of
 from vct107_bench._training.loop import outputs, seeded, train
 from vct107_bench._training.schedule import Schedule
@@ -64,10 +65,15 @@ class Pupil:
     ) -> None:
         heads = torch.from_numpy(self.course.heads).to(self._device)
 
+        weights = None
+        if self.course.timeline:  # A class that only replay brings weighs as an average one.
+            counts = torch.bincount(torch.as_tensor(pictures.labels), minlength=len(heads)).to(self._device)
+            weights = torch.where(counts > 0, counts.sum() / counts.count_nonzero() / counts, 1.0)
+
         def loss(batch: Sequence[Tensor], _: int) -> Tensor:
             inputs, labels = mixed(*batch)
             logits = model(inputs).masked_fill(heads != heads[labels, None], NEVER)
-            return cross_entropy(logits, labels) + penalty()
+            return cross_entropy(logits, labels, weights) + penalty()
 
         with seeded(self.seed):
             train(model, pictures, schedule or self.plan.later, loss=loss)
@@ -78,7 +84,10 @@ class Pupil:
         return np.asarray(np.where(heads == heads[labels_of(examples), None], logits, -np.inf).argmax(axis=1))
 
     def accuracy(self, model: nn.Module, examples: Sequence[Example]) -> float:
-        return float(np.mean(self.guesses(model, examples) == labels_of(examples)))
+        guesses, labels = self.guesses(model, examples), labels_of(examples)
+        return (
+            balanced_accuracy(guesses, labels) if self.course.timeline else float(np.mean(guesses == labels))
+        )
 
     def views(self, model: nn.Module, place: int) -> Views:
         """Of pictures that it has not trained on."""

@@ -7,7 +7,7 @@ from torch import nn
 
 from vct107_bench._forgetting.pupil import Pupil, known
 from vct107_bench._forgetting.remedies import METHODS
-from vct107_bench._matrix import forgetting
+from vct107_bench._matrix import Outcomes, evaluate, forgetting
 from vct107_bench._records import Predictions
 from vct107_bench._tasks import labels_of
 from vct107_bench.forgetting import linear_cka
@@ -20,9 +20,12 @@ def measure(pupil: Pupil, method: str, value: float) -> dict[str, Any]:
         guesses.append(pupil.guesses(model, whole.test))
         layers = layers or _layers(pupil, model)
     places = np.repeat(np.arange(len(tasks)), [len(task.test) for task in tasks])
-    matrix = np.array([np.bincount(places, g == labels_of(whole.test)) for g in guesses]) / np.bincount(
-        places
-    )
+    labels, timeline = labels_of(whole.test), pupil.course.timeline
+    correct = np.array(guesses) == labels
+    matrix = np.array([np.bincount(places, row) for row in correct]) / np.bincount(places)
+    if timeline:
+        outcomes = Outcomes.as_predicted(places, labels, correct)
+        matrix = evaluate("continual", outcomes, timeline.enough, np.array(timeline.mean_dates)).matrix
     metrics = {
         "final_accuracy": matrix[-1].mean(),
         "new_tasks": matrix.diagonal()[1:].mean(),
@@ -38,7 +41,12 @@ def measure(pupil: Pupil, method: str, value: float) -> dict[str, Any]:
         label=[whole.labels[example.label] for example in whole.test],
         predicted={t.name: [whole.labels[code] for code in g] for t, g in zip(tasks, guesses, strict=True)},
     )
-    details = {"tasks": [task.name for task in tasks], "matrix": matrix.tolist(), "stored_beside": stored}
+    details: dict[str, Any] = {
+        "tasks": [task.name for task in tasks],
+        "matrix": matrix.tolist(),
+        "stored_beside": stored,
+    }
+    details |= {"timeline": timeline.details} if timeline else {}
     return {
         "metrics": {name: float(value) for name, value in metrics.items()},
         "details": details | layers | {"classes": int(pupil.course.classes(0).sum())},

@@ -77,8 +77,9 @@ class Forgetting(Experiment[Unit]):
         seen = len(course.tasks) * len(whole.test) + len(whole.validation) + 12 * plan.pictures
         for method, value in ways:
             settings = {METHODS[method].setting: value} if value else {}
+            blank = self._blank(whole, self.network, _SEQUENCE, method, unit, settings, plan)
             yield Run(
-                self._blank(whole, self.network, _SEQUENCE, method, unit, settings, plan),
+                blank.model_copy(update={"protocol_version": 2}) if course.timeline else blank,
                 [
                     first,
                     Work(

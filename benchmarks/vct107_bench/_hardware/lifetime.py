@@ -14,11 +14,11 @@ from vct107._engine.devices import find_device
 from vct107._files import digest
 from vct107_bench._features import backbone_of, job_for
 from vct107_bench._hardware.models import of_backbone
-from vct107_bench._matrix import scored
 from vct107_bench._peft.methods import adaptive_ranks, with_ranks
 from vct107_bench._peft.trial import Trial, spt_schedule
 from vct107_bench._probe import Labelled, fit_probe
 from vct107_bench._records import ResultRecord
+from vct107_bench._scoring import scored
 from vct107_bench._tasks.workspace import task_of
 from vct107_bench._timeline import Photos, Timeline
 from vct107_bench._training.classifier import Pretrained
@@ -26,7 +26,7 @@ from vct107_bench._training.loop import seeded
 from vct107_bench.learners._registry import make_learner, stored_parameters
 from vct107_hw import Constants, Design, Network, smallest_engine, trace
 
-PROTOCOL = {"study": "lifetime", "protocol": "in-service", "protocol_version": 1}
+PROTOCOL = {"study": "lifetime", "protocol": "in-service", "protocol_version": 2}
 
 _LORA_RATE, _LORA_BATCH = 1e-3, 32
 
@@ -61,7 +61,7 @@ class Lifetime:
             smallest_engine(served.network, d, self.constants)
             for d in (design, replace(design, kind="programmable"))
         )
-        result = scored(timeline, [guesses])
+        result = scored(timeline, [guesses], "lifetime")
         costs = {name: getattr(chip, name) for name in ("area_mm2", "energy_uj", "rewritable_bytes")}
         details = {"engine": chip.design.engine, "holds_fps": chip.holds_fps, "warnings": chip.warnings}
         details |= {"programmable": {"area_mm2": free.area_mm2, "energy_uj": free.energy_uj}}
@@ -149,7 +149,8 @@ def _lora(study: Lifetime, draws: list[Draw], seed: int) -> Served:
     """The first period decides where the branches are built. Each period trains them anew, from its probe."""
     pretrained, ranks, guesses = study.pretrained, dict[str, int](), []
     for draw, test in zip(draws, study.tests(), strict=True):
-        trial = Trial(task_of(study.built, replace(study.timeline, test=test), *draw), pretrained, warm=True)
+        task = task_of(study.built, replace(study.timeline, test=test), *draw)
+        trial = Trial(task, pretrained, warm=True, balanced=True)
         ranks = ranks or adaptive_ranks(trial, study.budget, seed, fill=True)
         with seeded(seed):
             tunable = with_ranks(trial, ranks, seed)

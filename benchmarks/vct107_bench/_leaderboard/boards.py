@@ -3,16 +3,15 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
-import numpy as np
 from pydantic import BaseModel
 
 from vct107._errors import InputError
+from vct107_bench._gaps import mean_dates
 from vct107_bench._leaderboard.rescoring import Rescored, Rescoring
-from vct107_bench._matrix import EVERY_PERIOD, forgetting, summarise
+from vct107_bench._matrix import EVERY_PERIOD, evaluate
 from vct107_bench._records import ResultRecord, grouped
 from vct107_bench._reports.blocks import Spread
 from vct107_bench._statistics import Interval, percentile_interval
-from vct107_bench._timeline import middle_years
 
 # The metrics that each study's table shows. The first of them that all entries have ranks it.
 SHOWN = {
@@ -65,6 +64,7 @@ class Board(BaseModel):
     shared_photos: int | None = None  # What the scores are on, where they come from predictions.
     released_photos: int | None = None
     resampled: Literal["owners", "photos"] | None = None
+    weighs_classes: bool = False  # Otherwise each photo weighs the same.
     same_photos: bool  # Whether every entry had the same photos to train and test on.
     entries: list[Entry]
 
@@ -92,7 +92,8 @@ def _boards(records: list[ResultRecord]) -> list[Board]:
     if rescoring and rescoring.is_possible:
         about |= {"shared_photos": len(rescoring.shared), "released_photos": int(rescoring.released.sum())}
         about |= {"resampled": "owners" if rescoring.by_owner else "photos"}
-        return [Board(**about, ranked_by=metric, entries=_by_predictions(entries, rescoring, metric))]
+        about |= {"weighs_classes": rescoring.weighs_classes}
+        return [Board(**about, ranked_by=metric, entries=_by_predictions(entries, runs, rescoring, metric))]
     return [Board(**about, ranked_by=metric, entries=_by_metrics(entries, metric))]
 
 
@@ -123,11 +124,13 @@ def _by_metrics(entries: list[Entry], metric: str) -> list[Entry]:
     return _in_ranks(entries, metric, lambda a, b: spans[a][0] > spans[b][1] + 1e-12)
 
 
-def _by_predictions(entries: list[Entry], rescoring: Rescoring, metric: str) -> list[Entry]:
+def _by_predictions(
+    entries: list[Entry], runs: list[list[ResultRecord]], rescoring: Rescoring, metric: str
+) -> list[Entry]:
     rescored = rescoring.entries()
     best = max(rescored, key=lambda entry: entry.scores.mean())
-    for entry, scored in zip(entries, rescored, strict=True):
-        anew = _metrics_anew(entry, scored, rescoring)
+    for entry, run, scored in zip(entries, runs, rescored, strict=True):
+        anew = _metrics_anew(entry, run[0], scored, rescoring)
         entry.metrics = entry.metrics | anew if scored.measured_on == len(rescoring.shared) else anew
         entry.metrics[metric] = Spread.of(scored.scores)
         entry.intervals = {metric: percentile_interval(scored.resampled)}
@@ -150,13 +153,14 @@ def _by_predictions(entries: list[Entry], rescoring: Rescoring, metric: str) -> 
     )
 
 
-def _metrics_anew(entry: Entry, scored: Rescored, rescoring: Rescoring) -> dict[str, Spread]:
+def _metrics_anew(
+    entry: Entry, record: ResultRecord, scored: Rescored, rescoring: Rescoring
+) -> dict[str, Spread]:
     """Those of its metrics that the matrix on the shared photos gives."""
     if rescoring.periods == [EVERY_PERIOD] or rescoring.study == "adapt":
         return {}
-    in_period = np.eye(len(rescoring.periods))[rescoring.period]
-    matrices = scored.right @ in_period / in_period.sum(axis=0)
-    seeds = [summarise(m, middle_years(rescoring.periods)) | {"forgetting": forgetting(m)} for m in matrices]
+    years = mean_dates(record.details)
+    seeds = [evaluate(rescoring.study, seed, rescoring.enough, years).metrics for seed in scored.outcomes]
     return {name: Spread.of(seed[name] for seed in seeds) for name in entry.metrics if name in seeds[0]}
 
 

@@ -41,14 +41,19 @@ def _tables(records: Sequence[ResultRecord]) -> list[Block]:
     return [*_blocks(rank(records)), *describe(others.values())]
 
 
-def _blocks(boards: Iterable[Board]) -> Iterator[Block]:
+def _blocks(boards: Sequence[Board]) -> Iterator[Block]:
+    protocols = [protocol for protocol, _ in {(board.protocol, board.protocol_version) for board in boards}]
+    versioned = {protocol for protocol in protocols if protocols.count(protocol) > 1}
     for board in boards:
         metrics, paired = _metrics(board), board.shared_photos is not None
         has_bounds = any(entry.bounds for entry in board.entries)
-        yield Heading(f"Leaderboard: {board.study} on {board.dataset} (release {board.release_id})")
+        version = f", protocol version {board.protocol_version}" if board.protocol in versioned else ""
+        yield Heading(f"Leaderboard: {board.study} on {board.dataset} (release {board.release_id}{version})")
         units = "the owners of " * (board.resampled == "owners")
         source = f" from a paired bootstrap over {units}{board.shared_photos or 0:,} test photos" * paired
         yield f"Ranked by {board.ranked_by}, with 95% intervals{source}."
+        if board.weighs_classes:
+            yield "Each class weighs the same, in the scores and in their intervals."
         yield "A method shares the rank of the best in its group, unless it can be told apart from that one."
         if board.resampled == "photos":
             yield (

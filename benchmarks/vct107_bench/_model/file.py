@@ -101,6 +101,12 @@ class Model:
 
     def encoder(self, device: str, folder: Path | None = None) -> "Encoder":
         """Its backbone, at the revision that it learned from. `folder` is for one that has moved."""
+        if self.about.encoder.is_precomputed:
+            raise InputError(
+                "The model learned precomputed embeddings, and has no backbone to embed images alike. "
+                "`fit` and `monitor` take a workspace of such embeddings. For a model that reads images, "
+                "fit a new one with --backbone NAME, on data that has them."
+            )
         from vct107._encoder import Encoder
 
         source, spec = Path(folder or self.about.source), self.about.encoder

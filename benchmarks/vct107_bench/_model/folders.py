@@ -61,8 +61,12 @@ def embed(paths: list[Path], encoder: Encodes) -> Embedded:
     return Embedded(used, vectors, unusable)
 
 
-def without_copies(vectors: NDArray[np.float32]) -> list[int]:
-    """The rows that are no near copy of an earlier one."""
-    if copies := find_copies(vectors, [None] * len(vectors), _COPY_COSINE, _COPY_COSINE):
+def without_copies(vectors: NDArray[np.float32], labels: list[str] | None = None) -> list[int]:
+    """Return the rows that are no near copy of an earlier one or, with `labels`, of one in their class."""
+    groups, copies = np.array(labels or [""] * len(vectors)), set[int]()
+    for rows in (np.flatnonzero(groups == group) for group in np.unique(groups)):
+        found = find_copies(vectors[rows], [None] * len(rows), _COPY_COSINE, _COPY_COSINE)
+        copies.update(rows[list(found)].tolist())
+    if copies:
         notice(f"Left out {count(len(copies), 'near copy', 'near copies')}.")
     return [row for row in range(len(vectors)) if row not in copies]

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from scipy.stats import binom
 
 from vct107._console import notice, some
+from vct107._errors import InputError
 from vct107._files import digest
 from vct107_bench._model import folders
 from vct107_bench._model.file import Model
-from vct107_bench._model.fitting import owner_hashes
+from vct107_bench._model.from_workspace import owner_hashes
 from vct107_bench._monitor import Sample, allot, drifts
 from vct107_bench._permutation import LEVEL, owner_codes
 from vct107_bench._reports.blocks import Block, Table
@@ -29,6 +30,8 @@ class Unlabelled(NamedTuple):
 
 def from_workspace(timeline: Timeline, period: str) -> Unlabelled:
     photos = timeline.train[timeline.train.period == timeline.place_of(period)]
+    if not len(photos):
+        raise InputError(f"{period} has no training images to look at. Choose another with --period.")
     photos = photos[_at_most(len(photos))]
     return Unlabelled(photos.id.tolist(), timeline.features.of(photos), owner_hashes(photos).tolist())
 

@@ -20,14 +20,15 @@ def seeds(
     built: Built, trial: Trial, plan: runs.Plan, name: str
 ) -> Iterator[tuple[ResultRecord, Callable[[], dict[str, Any]]]]:
     """For each, what names the run and what measures it."""
-    timeline = Timeline.of(built)
+    timeline = Timeline.of(built).comparable(quiet=True)
     budget = 0 if METHODS[name].budgets == "none" else plan.budgets[0]
 
     def fit(train: Photos, validation: Photos, seed: int) -> study.Fitted:
-        period = Trial(task_of(built, timeline, train, validation), trial.pretrained, warm=trial.warm)
+        task = task_of(built, timeline, train, validation)
+        period = Trial(task, trial.pretrained, warm=trial.warm, balanced=True)
         fitted = runs.fit(period, plan, name, budget, seed, runs.rates_of(plan, name), lambda *_: {})
         size = fitted.spent["parameters"] + trial.pretrained.head_parameters
-        return study.Fitted(fitted.guess("test"), size, {"rate": fitted.rate})
+        return study.Fitted(fitted.scores("test"), size, {"rate": fitted.rate})
 
     shots = max(1, PHOTOS // len(timeline.labels))
     settings = ({} if name == PROBE else {"budget": budget}) | runs.schedule_of(trial, plan)

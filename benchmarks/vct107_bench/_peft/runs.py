@@ -18,6 +18,7 @@ from vct107_bench._training.loop import seeded
 PROTOCOL = "budgeted-transfer"
 
 SharedRanks = Callable[[int, int], dict[str, int]]
+Scores = Callable[[Split], NDArray[np.floating[Any]]]  # Gives (images, classes).
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,11 @@ PRESETS = {
 class Fit(NamedTuple):
     rate: float
     validation: float | None
-    guess: Callable[[Split], NDArray[np.int64]]
+    scores: Scores
     spent: dict[str, Any]
+
+    def guess(self, split: Split) -> NDArray[np.int64]:
+        return np.asarray(self.scores(split).argmax(axis=1))
 
 
 def fit(
@@ -79,7 +83,9 @@ def fit(
     score, rate, made = best_of(
         rates if can_choose else rates[:1],
         lambda rate: _fit_once(trial, plan, name, budget, seed, rate, shared),
-        lambda tried: trial.accuracy(tried[0]("validation"), "validation") if can_choose else 0,
+        lambda tried: (
+            trial.accuracy(tried[0]("validation").argmax(axis=1), "validation") if can_choose else 0
+        ),
     )
     return Fit(rate, score if can_choose else None, *made)
 
@@ -122,15 +128,15 @@ def blank_record(
 
 def _fit_once(
     trial: Trial, plan: Plan, name: str, budget: int, seed: int, rate: float, shared: SharedRanks
-) -> tuple[Callable[[Split], NDArray[np.int64]], dict[str, Any]]:
+) -> tuple[Scores, dict[str, Any]]:
     if (prepare := METHODS[name].prepare) is None:
         probe = trial.probe(rate)
-        return lambda split: probe.predict(trial.features(split)), {"parameters": 0}
+        return lambda split: probe.class_scores(trial.features(split)), {"parameters": 0}
     schedule = spt_schedule(plan.epochs, rate, plan.batch_size)
     with seeded(seed):
         tunable = prepare(Setup(trial, budget, seed, schedule.steps(len(trial.task.train)), shared))
     classifier = trial.train(tunable, schedule, seed)
-    return lambda split: trial.guesses(classifier, split), tunable.spent()
+    return lambda split: trial.logits(classifier, split), tunable.spent()
 
 
 def measured(trial: Trial, fitted: Fit) -> dict[str, Any]:

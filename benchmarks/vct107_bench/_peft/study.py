@@ -17,6 +17,7 @@ from vct107_bench._peft.methods import METHODS, PROBE
 from vct107_bench._peft.trial import Trial
 from vct107_bench._records import ResultRecord, read_stored
 from vct107_bench._tasks import Task
+from vct107_bench._tasks.workspace import count_periods
 from vct107_bench._training.classifier import Classifier, Pretrained
 from vct107_peft import allocate_shared_ranks, correct
 
@@ -44,7 +45,7 @@ class Peft(Experiment[Unit]):
         for place, task in enumerate(tasks):
             notice(str(task))
             units += [Unit(place, name) for name in methods]
-            if task.built and len(task.built.release.periods) > 1 and {*_AGEING} <= {*methods}:
+            if task.built and count_periods(task.built) > 1 and {*_AGEING} <= {*methods}:
                 units += [Unit(place, name, by_period=True) for name in _AGEING]
         if not units:
             raise InputError(f"{_SHARED} needs two tasks or more.")
@@ -56,7 +57,7 @@ class Peft(Experiment[Unit]):
             work = self._work(trial.task, SENSITIVITY, len(trial.task.train))
             yield Run(diagnosis.blank(trial, plan), [work], lambda: diagnosis.measure(_trial(self, 0), plan))
         elif unit.by_period and (built := trial.task.built):
-            periods = len(built.release.periods)
+            periods = count_periods(built)
             pictures = min(ageing.PHOTOS, len(trial.task.train) // periods)
             fits = [self._work(trial.task, unit.method, pictures)] * periods * len(plan.rates)
             for blank, measure in ageing.seeds(built, trial, plan, unit.method):

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from vct107._errors import InputError
-from vct107_bench._tasks import Task
+from vct107_bench._matrix import balanced_accuracy
+from vct107_bench._tasks import Task, labels_of
 from vct107_bench._training.classifier import Classifier, Pixels, Pretrained
 from vct107_bench._training.loop import Regulariser, outputs, seeded, train
 from vct107_bench._training.schedule import Schedule
@@ -39,10 +40,15 @@ class Tunable(NamedTuple):
 
 
 class Trial:
-    """With `warm`, training starts from the probe's head, so that a few epochs are not spent on the head."""
+    """With `warm`, training starts from the probe's head, so that a few epochs are not spent on the head.
 
-    def __init__(self, task: Task, pretrained: Pretrained, *, warm: bool = False) -> None:
-        self.task, self.pretrained, self.warm = task, pretrained, warm
+    With `balanced`, classes weigh the same in the loss and in the accuracy.
+    """
+
+    def __init__(
+        self, task: Task, pretrained: Pretrained, *, warm: bool = False, balanced: bool = False
+    ) -> None:
+        self.task, self.pretrained, self.warm, self.balanced = task, pretrained, warm, balanced
         self.probe: Callable[[float], NoUpdate] = lru_cache(self._probe)
         self.pixels: Callable[[Split], Pixels] = lru_cache(lambda s: Pixels(getattr(task, s), pretrained))
         self.features: Callable[[Split], NDArray[np.float32]] = lru_cache(
@@ -70,11 +76,13 @@ class Trial:
         self, tunable: Tunable, schedule: Schedule, seed: int, checkpoint: Path | None = None
     ) -> Classifier:
         classifier = Classifier(tunable.model, self.pretrained)
+        counts = np.bincount(labels_of(self.task.train), minlength=len(self.task.labels))
         with seeded(seed), shortcuts(classifier, classifier.is_half):
             train(
                 classifier,
                 self.pixels("train"),
                 schedule,
+                1 / counts.clip(1) if self.balanced else None,
                 regulariser=tunable.regulariser,
                 checkpoint=checkpoint,
             )
@@ -88,11 +96,15 @@ class Trial:
         before, after = (model(**self.pretrained.inputs(pixels)).logits for model in models)
         return bool(mlp_inputs(models[0])) and bool((after - before).norm() < 1e-3 * before.norm())
 
+    def logits(self, classifier: Classifier, split: Split) -> NDArray[np.float32]:
+        return outputs(classifier, self.pixels(split))
+
     def guesses(self, classifier: Classifier, split: Split) -> NDArray[np.int64]:
-        return np.asarray(outputs(classifier, self.pixels(split)).argmax(axis=1))
+        return np.asarray(self.logits(classifier, split).argmax(axis=1))
 
     def accuracy(self, guesses: NDArray[np.int64], split: Split) -> float:
-        return float(np.mean(guesses == [example.label for example in getattr(self.task, split)]))
+        labels = labels_of(getattr(self.task, split))
+        return balanced_accuracy(guesses, labels) if self.balanced else float(np.mean(guesses == labels))
 
     def _probe(self, C: float) -> NoUpdate:
         probe = NoUpdate(C=C)

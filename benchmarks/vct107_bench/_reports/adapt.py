@@ -7,6 +7,7 @@ import numpy as np
 from vct107_bench._records import grouped
 from vct107_bench._reports.blocks import Block, Heading, points
 from vct107_bench._reports.comparing import Records, compared
+from vct107_bench._reports.periods import classes_left_out
 
 
 def report(records: Records) -> Iterator[Block]:
@@ -16,6 +17,11 @@ def report(records: Records) -> Iterator[Block]:
             yield "The shift is planted: it shows what a method can do, not what your data needs."
         penalties = {record.settings.get("penalty") for record in alike} - {None}
         yield from compared(alike, "plain", ["sees", *["penalty"] * (len(penalties) > 1)])
+        if timeline := alike[0].details.get("timeline"):
+            yield "Each class weighs the same."
+            yield from classes_left_out(
+                timeline, "A period is tested on those that count in it and before it."
+            )
         yield from _findings([found for record in alike for found in record.details["found"]])
 
 

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from vct107_bench._backtest import ADVISED, EVEN, NO_LABELS
 from vct107_bench._records import ResultRecord, grouped, stem
 from vct107_bench._reports.blocks import Block, Heading, Plot, Spread, Table, short
+from vct107_bench._reports.periods import classes_left_out
 
 _Gains = dict[int, dict[str, Spread]]
 
@@ -35,6 +36,7 @@ def report(records: Sequence[ResultRecord]) -> Iterator[Block]:
         )
         rows = [[f"{budget:,}", *map(str, ways.values())] for budget, ways in gains.items()]
         yield Table(["labels a period", EVEN, ADVISED, "advised - even"], rows, left=0)
+        yield from classes_left_out(run[0].details, "A new class counts as wrong until it gets labels.")
         if not any(any(record.details["alarms"]) for record in run):
             yield "No class raised an alarm, so the advice was to spread the labels evenly."
         name = f"gain-{stem(run)}"

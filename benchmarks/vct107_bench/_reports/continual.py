@@ -9,29 +9,35 @@ from matplotlib.ticker import EngFormatter, NullFormatter
 
 from vct107_bench._records import ResultRecord, grouped, stem
 from vct107_bench._reports.blocks import Block, Heading, Plot, Spread, Table, points, short
-from vct107_bench._reports.temporal import Run, heat_map
+from vct107_bench._reports.heat_map import Run, heat_map
+from vct107_bench._reports.periods import classes_left_out
 
-_METRICS = ["average_accuracy", "final_accuracy", "forgetting"]
+_METRICS = ["average_accuracy", "final_accuracy", "forgetting", "plain_average_accuracy"]
 
 
 def report(records: Sequence[ResultRecord]) -> Iterator[Block]:
     runs = sorted(grouped(records, lambda record: record.entry), key=_stored)
     yield Heading(f"Continual study of {records[0].dataset}")
+    details, names = records[0].details, [n for n in _METRICS if all(n in r.metrics for r in records)]
+    kind = "Balanced accuracy (each class weighs the same)" if "left_out" in details else "Accuracy"
     yield (
-        "Accuracy in percent, ± standard deviation across seeds. Replay is counted as pictures, "
+        f"{kind} in percent, ± standard deviation across seeds. Replay is counted as pictures, "
         "and as embeddings in brackets."
     )
     rows = [
         [
             run[0].title,
-            *(str(Spread.of(record.metrics[name] for record in run)) for name in _METRICS),
+            *(str(Spread.of(record.metrics[name] for record in run)) for name in names),
             _storage(run),
             f"{np.mean([r.time_s for r in run]):.1f}",
         ]
         for run in runs
     ]
-    yield Table(["learner", *_METRICS, "stored parameters", "seconds"], rows)
-    if len(records[0].details["periods"]) == 1:
+    yield Table(["learner", *names, "stored parameters", "seconds"], rows)
+    yield from classes_left_out(
+        details, "A class that is yet to be learned counts as wrong, so learning it pays."
+    )
+    if len(details["periods"]) == 1:
         yield "With one period there is nothing to forget. Change periods in the recipe."
     best = max(runs, key=_accuracy)
     alike = [run for run in runs if (run[0].revision, _shots(run)) == (best[0].revision, _shots(best))]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from vct107._periods import in_order
 from vct107_bench._difficulty.profile import Floats, Profile, mean_where
 from vct107_bench._records import grouped, stem
 from vct107_bench._reports.blocks import Block, Heading, Plot, Spread, Table, points, short
@@ -101,7 +102,7 @@ def _layers(profile: Profile) -> Table:
 
 def _periods(profile: Profile) -> Table:
     rows = []
-    for period in sorted({*profile.photos.period}):
+    for period in in_order({*profile.photos.period}):
         own = np.array(profile.photos.period) == period
         held, kinds = (~profile.is_trained & own).T, profile.kinds[own & (profile.kinds != "")]
         scores = two_places(mean_where(profile.depth.T, held)), _percent(mean_where(profile.is_right.T, held))

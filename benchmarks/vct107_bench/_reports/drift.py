@@ -10,15 +10,17 @@ from matplotlib.figure import Figure
 from vct107._console import count, some
 from vct107._files import digest
 from vct107_bench._drift import Point, against_loss
+from vct107_bench._gaps import TimeUnit, gap_groups
 from vct107_bench._permutation import LEVEL
 from vct107_bench._records import ResultRecord, grouped, stem
 from vct107_bench._reports.blocks import Block, Heading, Plot, Table, hundredths, short, with_interval
+from vct107_bench._reports.periods import classes_left_out
 
 _RHOS = {
     "rho_loss": "loss, by class",
     "rho_loss_topics": "loss, by topic",
     "rho_loss_pooled": "loss, topic pooled",
-    "rho_gap": "years apart",
+    "rho_gap": "time apart",
 }
 _CLASSES_SHOWN = 10
 _CLASSES_FOR_INTERVALS = 10
@@ -46,10 +48,13 @@ def report(records: Sequence[ResultRecord]) -> Iterator[Block]:
                 "some of its values are approximate."
             )
         yield (
-            f"From {first.details['periods'][0]} to {first.details['periods'][-1]}, "
+            "Between the first and the last period that have enough of each class, "
             "with p-values that are not corrected for their number:"
         )
         yield _classes(run)
+        yield from classes_left_out(
+            first.details, "A class is measured between the periods that it counts in."
+        )
         if few := sorted({point["name"] for point in first.details["classes"] if not point["testable"]}):
             yield f"With so few owners, no p-value can show drift in: {some(few)}."
         name = stem(run)
@@ -64,8 +69,10 @@ def _rho(record: ResultRecord, name: str) -> str:
 
 
 def _classes(run: Sequence[ResultRecord]) -> Table:
-    ends = [run[0].details["periods"][0], run[0].details["periods"][-1]]
-    columns = [[point for point in record.details["classes"] if point["periods"] == ends] for record in run]
+    columns = [
+        [max(own, key=lambda point: point["gap_years"]) for own in _by_name(record.details["classes"])]
+        for record in run
+    ]
     classes = sorted(
         zip(*columns, strict=True),
         key=lambda points: (sum(p["p_value"] for p in points), -points[0]["distance"]),
@@ -73,6 +80,7 @@ def _classes(run: Sequence[ResultRecord]) -> Table:
     rows = [
         [
             points[0]["name"],
+            " to ".join(points[0]["periods"]),
             *(f"{p['distance']:.3f} (p = {p['p_value']:.3f})" for p in points),
             "" if (loss := points[0]["losses"][0]) is None else f"{loss:z.1%}",
         ]
@@ -83,7 +91,14 @@ def _classes(run: Sequence[ResultRecord]) -> Table:
         if len(classes) <= _CLASSES_SHOWN
         else f"class, the {_CLASSES_SHOWN} clearest of {len(classes)}"
     )
-    return Table([title, *(record.method for record in run), "relative loss"], rows)
+    return Table([title, "periods", *(record.method for record in run), "relative loss"], rows, left=2)
+
+
+def _by_name(points: list[Point]) -> list[list[Point]]:
+    groups: dict[str, list[Point]] = {}
+    for point in points:
+        groups.setdefault(point["name"], []).append(point)
+    return [*groups.values()]
 
 
 def _panels(run: Sequence[ResultRecord], draw: Callable[[Axes, ResultRecord, str], None]) -> Figure:
@@ -108,14 +123,22 @@ def _loss_panel(level: str, key: str, axes: Axes, record: ResultRecord, topic: s
 
 def _gap_panel(axes: Axes, record: ResultRecord, topic: str) -> None:
     points = _of_topic(record.details["topics"], topic)
-    gaps = sorted({point["gap_years"] for point in points})
-    axes.plot(gaps, [np.mean([p["distance"] for p in points if p["gap_years"] == gap]) for gap in gaps], "o-")
-    axes.set(xlabel="Years apart", ylabel=record.method)
+    unit = TimeUnit.for_gaps([point["gap_years"] for point in record.details["topics"]])
+    gaps, distances = (np.array([point[key] for point in points]) for key in ("gap_years", "distance"))
+    apart = [np.ptp([record.details["periods"].index(period) for period in p["periods"]]) for p in points]
+    groups = gap_groups(gaps, apart)
+    axes.plot(
+        [unit.per_year * gaps[g].mean() for g in groups],
+        [distances[g].mean() for g in groups],
+        "o-",
+        markersize=4,
+    )
+    axes.set(xlabel=f"{unit.name.capitalize()} apart", ylabel=record.method)
 
 
 _PANELS: dict[str, tuple[str, Callable[[Axes, ResultRecord, str], None]]] = {
     "classes": ("Loss against distance, for each class", partial(_loss_panel, "classes", "distance")),
     "topics": ("The same, averaged over each topic's classes", partial(_loss_panel, "topics", "distance")),
     "pooled": ("With each topic's photos pooled", partial(_loss_panel, "topics", "pooled")),
-    "gap": ("Distance against the gap in years, for each topic", _gap_panel),
+    "gap": ("Distance against the time between periods, for each topic", _gap_panel),
 }

@@ -20,6 +20,7 @@ from vct107_bench._reports.blocks import (
     with_interval,
 )
 from vct107_bench._reports.comparing import Records, compared, spread_of, two_places
+from vct107_bench._reports.periods import classes_left_out
 from vct107_bench._statistics import rank_correlation, t_interval
 
 _ORDER = {"plain": 0, "frozen": 1, "l2": 2}  # The other remedies follow by name.
@@ -56,6 +57,9 @@ def report(records: Records) -> Iterator[Block]:
             for run in runs
         ]
         yield Table(["method", *_METRICS, "all tasks, against plain (95%)", "stored numbers"], rows)
+        if timeline := first.details.get("timeline"):
+            yield "Each class weighs the same."
+            yield from classes_left_out(timeline, "Each period is tested on the classes that count in it.")
         yield "Across task 2, by stage from the input up. The last three compare subspaces."
         stages = [f"stage {number + 1}" for number in range(len(first.details["cka"]))]
         rows = [

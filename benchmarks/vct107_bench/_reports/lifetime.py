@@ -10,6 +10,7 @@ from matplotlib.ticker import EngFormatter
 from vct107._files import digest
 from vct107_bench._records import ResultRecord, grouped, stem
 from vct107_bench._reports.blocks import Block, Heading, Plot, Spread, Table, figures, points, short
+from vct107_bench._reports.periods import classes_left_out, in_parts, label_periods
 from vct107_bench._statistics import wilson_interval
 
 Run = Sequence[ResultRecord]  # The seeds of one design.
@@ -17,6 +18,7 @@ Run = Sequence[ResultRecord]  # The seeds of one design.
 COSTS = {"area_mm2": "area, mm²", "energy_uj": "energy, µJ", "rewritable_bytes": "rewritable bytes"}
 
 _MARKS = "osD^vP"
+_MOST_PERIODS_BESIDE_COSTS = 6
 
 
 def report(records: Sequence[ResultRecord]) -> Iterator[Block]:
@@ -24,8 +26,9 @@ def report(records: Sequence[ResultRecord]) -> Iterator[Block]:
         runs, first = grouped(alike, lambda record: record.entry), alike[0]
         settings, periods = first.settings, first.details["periods"]
         yield Heading(f"Lifetime of {first.backbone}, wired in, on {first.dataset}")
+        kind = "Balanced accuracy" if "left_out" in first.details else "Accuracy"
         yield (
-            "Accuracy is measured: in percent, in each period, ± standard deviation across seeds. It is not "
+            f"{kind} is measured: in percent, in each period, ± standard deviation across seeds. It is not "
             f"rounded to the chip's bits. Costs are estimates for one picture at {settings['bits']} bits, "
             f"{settings['node_nm']:g} nm and {settings['fps']:g} frames a second."
         )
@@ -38,7 +41,9 @@ def report(records: Sequence[ResultRecord]) -> Iterator[Block]:
             ]
             for run in runs
         ]
-        yield Table(["design", *periods, *COSTS.values(), "numbers kept off the chip"], rows)
+        table = Table(["design", *periods, *COSTS.values(), "numbers kept off the chip"], rows)
+        yield from in_parts(table) if len(periods) > _MOST_PERIODS_BESIDE_COSTS else [table]
+        yield from classes_left_out(first.details, "A design that has not learned a new class gets it wrong.")
         free = first.details["programmable"]
         yield (
             f"With nothing wired, {first.method} would take an estimated {figures(free['area_mm2'])} mm² and "
@@ -74,7 +79,8 @@ def verdicts(records: Sequence[ResultRecord], floor: float, cost: str) -> Iterat
 def _margin(run: Run) -> str:
     period = int(_accuracies(run).mean(axis=0).argmin())
     photos = run[0].details["test_photos"][period]
-    low, high = wilson_interval(_worst(run), photos)
+    effective = run[0].details.get("effective_test_photos", run[0].details["test_photos"])[period]
+    low, high = wilson_interval(_worst(run), round(effective))
     return (
         f"Its worst period is {run[0].details['periods'][period]}, with {points(_worst(run))}% of "
         f"{photos:,} photos (95% interval: {points(low)} to {points(high)})."
@@ -113,9 +119,10 @@ def _warnings(runs: Sequence[Run]) -> dict[str, list[str]]:
 
 
 def _plot(runs: Sequence[Run]) -> Figure:
-    figure, first = Figure(figsize=(11, 3.6), layout="constrained"), runs[0][0]
-    by_period, *by_cost = figure.subplots(1, 4, sharey=True, width_ratios=[1.5, 1, 1, 1])
-    periods = first.details["periods"]
+    first, periods = runs[0][0], runs[0][0].details["periods"]
+    wide = float(np.clip(len(periods) / 7, 1.5, 3.5))
+    figure = Figure(figsize=(8 + 2 * wide, 3.6), layout="constrained")
+    by_period, *by_cost = figure.subplots(1, 4, sharey=True, width_ratios=[wide, 1, 1, 1])
     for number, run in enumerate(runs):
         style = {"color": f"C{number}", "marker": _MARKS[number % len(_MARKS)]}
         accuracies, aside = 100 * _accuracies(run), 0.04 * (number - len(runs) / 2)
@@ -124,7 +131,7 @@ def _plot(runs: Sequence[Run]) -> Figure:
         by_period.errorbar(places, accuracies.mean(axis=0), spread, label=short(_name(run, runs)), **style)
         for axes, cost in zip(by_cost, COSTS, strict=True):
             axes.plot(_cost(run, cost), 100 * _worst(run), fillstyle="none", markersize=9, **style)
-    by_period.set_xticks(range(len(periods)), periods, rotation=30 * (len(periods) > 4))
+    label_periods(by_period.xaxis, periods)
     by_period.set(ylabel="Measured accuracy (%)", title="In each period")
     for axes, label in zip(by_cost, COSTS.values(), strict=True):
         axes.set(xlabel=f"Estimated {label}", title="In the worst period")

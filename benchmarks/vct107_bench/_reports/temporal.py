@@ -2,24 +2,31 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from vct107._console import count
-from vct107_bench._matrix import Matrix, loss_by_gap, summarise
+from vct107._console import count, some
+from vct107_bench._gaps import TimeUnit, gap_groups, mean_dates
+from vct107_bench._matrix import Matrix, known_mean, summarise
 from vct107_bench._records import ResultRecord, grouped, stem
 from vct107_bench._reports.blocks import Block, Heading, Plot, Spread, Table, points, short
+from vct107_bench._reports.heat_map import (
+    Run,
+    has_uneven_classes,
+    heat_map,
+    losses_of,
+    matrices_of,
+    models_of,
+)
+from vct107_bench._reports.periods import classes_left_out, in_parts
 from vct107_bench._statistics import percentile_interval
 from vct107_bench._temporal.controls import STEPS
-from vct107_bench._timeline import middle_years
 
-Run = Sequence[ResultRecord]  # The seeds of one entry.
-
-_METRICS = ["mean", "in_domain", "next_period", "backward", "forward", "worst", "drop"]
+_METRICS = ["mean", "in_domain", "next_period", "backward", "forward", "worst", "drop", "plain_mean"]
 _CLASSES_SHOWN = 10
-# A colour scale narrower than this would paint a photo or two as a large effect.
-_LEAST_RANGE_POINTS = 10.0
+_PAIRWISE = "Two periods are compared on the classes that count in both."
 
 
 def report(records: Sequence[ResultRecord]) -> Iterator[Block]:
@@ -29,29 +36,41 @@ def report(records: Sequence[ResultRecord]) -> Iterator[Block]:
     )
     first, periods = runs[0], runs[0][0].details["periods"]
     yield Heading(f"Temporal study of {first[0].dataset}")
+    details = first[0].details
+    kind = "Balanced accuracy (each class weighs the same)" if "left_out" in details else "Accuracy"
     yield (
-        f"{first[0].title}, {count(len(first), 'seed')}. Accuracy in percent, "
+        f"{first[0].title}, {count(len(first), 'seed')}. {kind} in percent, "
         "± standard deviation across seeds."
     )
-    yield _matrix_table(first)
-    fewest = min(first[0].details["test_photos"])
-    yield f"The smallest period has {fewest:,} test photos: one photo is {100 / fewest:.2g} points."
+    yield from in_parts(_matrix_table(first, matrices_of(first), "train \\ test"))
+    yield _resolution(details)
+    yield from classes_left_out(details, _PAIRWISE)
+    if has_uneven_classes(first):
+        yield "So the entries above are on different classes. These compare like with like:"
+        yield from in_parts(_matrix_table(first, losses_of(first), "points lost to the test period's model"))
+    if np.isnan(matrices_of(first)).any():
+        yield "Two periods with under two classes in common have no figure."
     if len(periods) == 1:
         yield "One period cannot show ageing. Change periods in the recipe."
-    years = middle_years(periods)
-    seeds = [[summarise(matrix, years) for matrix in _matrices(run)] for run in runs]
+    seeds = [
+        [summarise(m, mean_dates(r.details)) | r.metrics for r, m in zip(run, matrices_of(run), strict=True)]
+        for run in runs
+    ]
     names = [name for name in _METRICS if any(name in metrics[0] for metrics in seeds)]
     rows = [
         [
             run[0].title,
-            *(str(Spread.of(m[name] for m in metrics)) if name in metrics[0] else "" for name in names),
+            *(
+                str(Spread.of(m[name] for m in metrics)) if all(name in m for m in metrics) else ""
+                for name in names
+            ),
         ]
         for run, metrics in zip(runs, seeds, strict=True)
     ]
     yield Table(["method", *names], rows)
-    square = [run for run in runs if len(run[0].details["matrix"]) == len(periods) > 1]
+    square = [run for run, metrics in zip(runs, seeds, strict=True) if "drop" in metrics[0]]
     if square and square[0] is first:
-        yield _gap_table(first)
+        yield from in_parts(_gap_table(first))
         yield from _parts(first, "by_topic", "topic")
         yield from _parts(first, "by_class", "class")
     for run in runs:
@@ -80,7 +99,13 @@ def report_controls(records: Sequence[ResultRecord]) -> Iterator[Block]:
             f"The drop in points, by cross-validation on {details['photos']:,} photos, "
             f"of which {details['copies']:,} are copies."
         )
-        yield Table(["control", "drop", "95% of runs", "runs"], rows)
+        if rows:
+            yield Table(["control", "drop", "95% of runs", "runs"], rows)
+        measured, possible = details.get("pairs", (0, 0))
+        if measured < possible:
+            yield f"It is the mean over {measured} of the {possible:,} pairs of periods, drawn at random."
+        if details.get("left_out"):
+            yield f"{_PAIRWISE} Left out of some period: {some([*details['left_out']])}."
         if details["ownerless"]:
             yield (
                 f"{count(details['ownerless'], 'photo')} with no known owner could not be kept apart by "
@@ -89,62 +114,39 @@ def report_controls(records: Sequence[ResultRecord]) -> Iterator[Block]:
         yield str(details["finding"])
 
 
-def heat_map(run: Run) -> Figure:
-    periods, percent = run[0].details["periods"], 100 * _matrices(run).mean(axis=0)
-    top = min(100.0, max(percent.max(), _LEAST_RANGE_POINTS))
-    bottom = min(percent.min(), top - _LEAST_RANGE_POINTS)
-    figure = Figure(
-        figsize=(max(4.8, 3 + 0.55 * len(periods)), 1.9 + 0.55 * len(percent)), layout="constrained"
+def _resolution(details: dict[str, Any]) -> str:
+    """Say how much a single test image can move a figure."""
+    fewest = min(details["test_photos"])
+    if "fewest_of_a_class" not in details:
+        return f"The smallest period has {fewest:,} test photos: one photo is {100 / fewest:.2g} points."
+    return (
+        f"The smallest period has {count(fewest, 'test image')}, and the smallest class that counts has "
+        f"{details['fewest_of_a_class']:,} in a period."
     )
-    axes = figure.add_subplot()
-    image = axes.imshow(percent, cmap="viridis", vmin=bottom, vmax=top, aspect="auto")
-    for (i, j), value in np.ndenumerate(percent):
-        colour = "black" if value > (top + bottom) / 2 else "white"
-        axes.text(
-            j,
-            i,
-            f"{value:.1f}",
-            ha="center",
-            va="center",
-            color=colour,
-            weight="bold" if i == j and len(percent) > 1 else None,
-        )
-    axes.set_xticks(range(len(periods)), periods, rotation=45 if len(periods) > 3 else 0)
-    axes.set_yticks(range(len(percent)), _models(run))
-    axes.set(xlabel="Tested on", ylabel="After learning" if run[0].study == "continual" else "Trained on")
-    figure.suptitle(short(run[0].dataset), weight="bold")
-    axes.set_title(f"{short(run[0].title)}, {count(len(run), 'seed')}", fontsize=8)
-    figure.colorbar(image, label="Accuracy (%)")
-    return figure
 
 
-def _matrices(run: Run) -> Matrix:
-    return np.array([record.details["matrix"] for record in run])
+def _matrix_table(run: Run, matrices: Matrix, title: str) -> Table:
+    def cell(seeds: Matrix) -> str:
+        return "none" if np.isnan(seeds).any() else str(Spread.of(seeds))
 
-
-def _models(run: Run) -> list[str]:
-    periods: list[str] = run[0].details["periods"]
-    return periods if len(run[0].details["matrix"]) == len(periods) else ["no period"]
-
-
-def _matrix_table(run: Run) -> Table:
-    matrices = _matrices(run)
-    rows = [[model, *map(str, map(Spread.of, matrices[:, i].T))] for i, model in enumerate(_models(run))]
-    return Table(["train \\ test", *run[0].details["periods"]], rows)
+    rows = [[model, *map(cell, matrices[:, i].T)] for i, model in enumerate(models_of(run))]
+    return Table([title, *run[0].details["periods"]], rows)
 
 
 def _losses(run: Run) -> dict[float, Spread]:
-    years = middle_years(run[0].details["periods"])
-    pairs = [loss_by_gap(matrix, years) for matrix in _matrices(run)]
-    return {
-        gap: Spread.of(losses[gaps == gap].mean() for gaps, losses in pairs) for gap in np.unique(pairs[0][0])
-    }
+    """Return the loss by the years from training to test, which are negative for an earlier test."""
+    years, losses = mean_dates(run[0].details), losses_of(run)
+    trained, tested = np.nonzero(~np.isnan(losses).any(axis=0))
+    gaps, losses = years[tested] - years[trained], losses[:, trained, tested]
+    groups = gap_groups(gaps, tested - trained)
+    return {float(gaps[group].mean()): Spread.of(losses[:, group].mean(axis=1)) for group in groups}
 
 
 def _gap_table(run: Run) -> Table:
     losses = {gap: loss for gap, loss in _losses(run).items() if gap}
+    unit = TimeUnit.for_gaps([*losses])
     return Table(
-        ["years from training to test", *(f"{gap:+g}" for gap in losses)],
+        [f"{unit.name} from training to test", *(f"{round(gap * unit.per_year, 1):+g}" for gap in losses)],
         [["points lost", *map(str, losses.values())]],
     )
 
@@ -154,11 +156,13 @@ def _parts(run: Run, key: str, noun: str) -> Iterator[Block]:
     rows, run = [], [record for record in run if key in record.details]
     for name in run[0].details[key] if run else ():
         matrices = np.array([record.details[key][name] for record in run], dtype=float)
-        if (tested := ~np.isnan(matrices[0, 0])).sum() > 1:
-            matrices = matrices[:, tested][:, :, tested]
-            own = matrices.diagonal(axis1=1, axis2=2).mean(axis=1)
-            others = matrices[:, ~np.eye(tested.sum(), dtype=bool)].mean(axis=1)
-            rows.append((name, Spread.of(own), Spread.of(own - others)))
+        own = matrices.diagonal(axis1=1, axis2=2)
+        losses = own[:, None] - matrices
+        if f"losses_{key}" in run[0].details:
+            losses = np.array([record.details[f"losses_{key}"][name] for record in run], dtype=float)
+        drops = known_mean(losses[:, ~np.eye(own.shape[1], dtype=bool)], axis=1)
+        if not np.isnan(drops).any():
+            rows.append((name, Spread.of(known_mean(own, axis=1)), Spread.of(drops)))
     if len(rows) > 1:
         rows.sort(key=lambda row: -row[2].mean)
         title = (
@@ -171,15 +175,19 @@ def _parts(run: Run, key: str, noun: str) -> Iterator[Block]:
 
 def _gap_plot(runs: Sequence[Run]) -> Figure:
     figure = Figure(figsize=(5.5, 3.6 + 0.17 * len(runs)), layout="constrained")
+    unit = TimeUnit.for_gaps([*_losses(runs[0])])
     axes = figure.add_subplot(
-        xlabel="Years from training to test", ylabel="Points lost", title=short(runs[0][0].dataset)
+        xlabel=f"{unit.name.capitalize()} from training to test",
+        ylabel="Points lost",
+        title=short(runs[0][0].dataset),
     )
     for run in runs:
         losses = _losses(run)
         means, spreads = (
             [100 * (getattr(loss, part) or 0) for loss in losses.values()] for part in ("mean", "sd")
         )
-        axes.errorbar([*losses], means, spreads, marker="o", capsize=2, label=run[0].title)
+        gaps = [gap * unit.per_year for gap in losses]
+        axes.errorbar(gaps, means, spreads, marker="o", markersize=4, capsize=2, label=run[0].title)
     axes.axhline(0, color="grey", linewidth=0.5)
     figure.legend(loc="outside lower center", fontsize=7)
     return figure

@@ -19,7 +19,7 @@ def read(folder: Path) -> Task:
     ours = {path.relative_to(folder).parts[0] for sign in _OUTPUTS for path in folder.glob(sign)}
     paths = [path.relative_to(folder) for path in files_in(folder, set())]
     paths = [path for path in paths if path.parts[0] not in ours]
-    tops = {path.parts[0]: _split_of(path.parts[0]) for path in paths if len(path.parts) > 1}
+    tops = {path.parts[0]: split_of(path.parts[0]) for path in paths if len(path.parts) > 1}
     # "train" may also be a class, beside "bus" and "car". A split has folders in it.
     has_splits = any(tops[path.parts[0]] == "train" for path in paths if len(path.parts) > 2)
     if has_splits and (strays := [top for top, split in tops.items() if not split]):
@@ -45,7 +45,7 @@ def read(folder: Path) -> Task:
     return assemble(folder.resolve().name, list(code_of), splits)
 
 
-def _split_of(name: str) -> str | None:
-    """Also of "training_set" and "seg_test"."""
+def split_of(name: str) -> str | None:
+    """Return the split that a folder's name stands for, also that of "training_set" and "seg_test"."""
     named = {SPLIT_OF[word] for word in re.findall("[a-z]+", name.lower()) if word in SPLIT_OF}
     return named.pop() if len(named) == 1 else None

@@ -19,8 +19,8 @@ def unmeasured(task: Task, **fields: Any) -> ResultRecord:
         fields["settings"] = fields["settings"] | {"plan": digest(fields["plan"])[:8]}
     release = task.built.release if task.built else None
     return ResultRecord(
-        protocol_version=1,
         **{
+            "protocol_version": 1,
             "dataset": task.name,
             "release_id": release.id if release and release.labels == task.labels else task.hash,
             "photos_hash": task.hash,

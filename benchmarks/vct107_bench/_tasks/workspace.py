@@ -1,5 +1,6 @@
 """A workspace's release, with all its periods together or one by one."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -19,13 +20,19 @@ def read(folder: Path) -> Task:
 
 
 def periods_of(built: Built) -> list[Task]:
-    """A task for each."""
-    timeline = Timeline.of(built)
+    """Return a task for each period that has enough images of two classes."""
+    timeline = Timeline.of(built).comparable(quiet=True)
     tasks = []
     for place, period in enumerate(timeline.periods):
         own = replace(timeline, name=period, test=timeline.test[timeline.test.period == place])
         tasks.append(task_of(built, own, *timeline.draw(place, len(timeline.train), 0)))
     return tasks
+
+
+@cache
+def count_periods(built: Built) -> int:
+    """Count the periods that `periods_of` gives."""
+    return len(Timeline.of(built).comparable().periods) if len(built.release.periods) > 1 else 1
 
 
 @cache
@@ -37,10 +44,27 @@ def photos_of(built: Built) -> tuple[Photos, list[str]]:
 
 def task_of(built: Built, timeline: Timeline, train: Photos, validation: Photos) -> Task:
     def examples(photos: Photos) -> list[Example]:
-        reads = (partial(read_picture, *place) for place in built.picture_places(photos.table()))
-        columns = photos.label.tolist(), reads, photos.sha256, photos.owner, photos.row.tolist()
+        columns = (
+            photos.label.tolist(),
+            _readers(built, photos),
+            photos.sha256,
+            photos.owner,
+            photos.row.tolist(),
+        )
         return list(map(Example, photos.id, *columns))
 
     mixed = train[np.random.default_rng(0).permutation(len(train))]
     splits = examples(mixed), examples(validation), examples(timeline.test)
     return Task(timeline.name, timeline.labels, *splits, built=built, topics=timeline.topics)
+
+
+def _readers(built: Built, photos: Photos) -> list[Callable[[], bytes]]:
+    """Return what reads each image's file. A study that needs only embeddings never calls them."""
+    if built.has_images:
+        return [partial(read_picture, *place) for place in built.picture_places(photos.table())]
+
+    def refuse() -> bytes:
+        built.need_images("This study")
+        raise AssertionError("need_images raises for a workspace without images.")
+
+    return [refuse] * len(photos)

@@ -1,12 +1,14 @@
 """Is it time? The drop, measured again with one rival explanation taken away after another.
 
 Each measurement pools training and test photos and cross-validates a ridge probe, so every photo is tested.
-The probe has a closed form and nothing to tune, which makes hundreds of them affordable.
+The probe has a closed form and nothing to tune, which makes hundreds of them affordable. Each pair of periods
+is measured by itself, with both probes trained and tested on the classes that the two have enough of.
 """
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -15,8 +17,10 @@ from numpy.typing import NDArray
 from vct107._console import progress
 from vct107._maths.similarity import find_copies, unit
 from vct107._recipe import DedupSettings
+from vct107_bench._coverage import cell_counts, common_classes
 from vct107_bench._permutation import LEVEL, owner_codes
 from vct107_bench._records import ResultRecord
+from vct107_bench._temporal.ridge import RidgeProbe
 from vct107_bench._timeline import Photos, Timeline
 
 STEPS = {
@@ -31,10 +35,13 @@ _CAUSES = {
     "copies_removed": "near copies",
     "sizes_matched": "unequal training sets",
 }
-_FOLDS, _RIDGE = 5, 1.0
+_NO_PAIR = "No two periods have enough images of the same two classes, so there is no drop to explain."
+_FOLDS = 5
 _MOST_PER_CLASS_AND_PERIOD = 250
+_MOST_PAIRS = 45  # All those of ten periods. Of more, so many are drawn at random.
 
 Rows = NDArray[np.intp]
+Pairs = NDArray[np.intp]  # (pairs, 2): the indices of two periods.
 
 
 @dataclass(frozen=True)
@@ -51,17 +58,21 @@ class Pool:
 def run(timeline: Timeline, dedup: DedupSettings, repeats: int, shuffles: int, seed: int = 0) -> ResultRecord:
     started, rng = time.perf_counter(), np.random.default_rng(seed)
     photos = timeline.train + timeline.test
-    photos = photos[
-        _first_of_each(photos.label * len(timeline.periods) + photos.period, _MOST_PER_CLASS_AND_PERIOD, rng)
-    ]
+    photos = photos[timeline.enough[photos.period, photos.label]]
+    possible = pairs = np.argwhere(np.triu(common_classes(timeline.enough).any(axis=2), 1))
+    if len(pairs) > _MOST_PAIRS:
+        pairs = rng.permutation(pairs)[:_MOST_PAIRS]
+    cells = photos.label * len(timeline.periods) + photos.period
+    photos = photos[_random_ranks(cells, rng) < _MOST_PER_CLASS_AND_PERIOD]
     pool = Pool(unit(timeline.features.of(photos)), photos.label, photos.period, owner_codes(photos.owner))
     single = pool[~_copies(pool, photos, dedup)]
+    validate = partial(_cross_validate, pairs=pairs, periods=len(timeline.periods), rng=rng)
     steps: dict[str, tuple[int, Callable[[], tuple[float, float] | None]]] = {
-        "raw": (repeats, lambda: _matrix(replace(pool, owner=np.arange(len(photos))), False, rng)),
-        "owners_apart": (repeats, lambda: _matrix(pool, False, rng)),
-        "copies_removed": (repeats, lambda: _matrix(single, False, rng)),
-        "sizes_matched": (repeats, lambda: _matrix(single, True, rng)),
-        "periods_shuffled": (shuffles, lambda: _matrix(_shuffled(single, rng), True, rng)),
+        "raw": (repeats, lambda: validate(replace(pool, owner=np.arange(len(photos))), match_sizes=False)),
+        "owners_apart": (repeats, lambda: validate(pool, match_sizes=False)),
+        "copies_removed": (repeats, lambda: validate(single, match_sizes=False)),
+        "sizes_matched": (repeats, lambda: validate(single, match_sizes=True)),
+        "periods_shuffled": (shuffles, lambda: validate(_shuffled(single, rng), match_sizes=True)),
     }
     measured: dict[str, list[tuple[float, float]]] = {name: [] for name in steps}
     with progress("controls", 4 * repeats + shuffles) as advance:
@@ -76,12 +87,16 @@ def run(timeline: Timeline, dedup: DedupSettings, repeats: int, shuffles: int, s
         as_large = sum(drop >= metrics["drop_sizes_matched"] for drop in drops["periods_shuffled"])
         metrics["p_value"] = (1 + as_large) / (1 + len(drops["periods_shuffled"]))
     details = {"drops": drops, "photos": len(photos), "copies": len(photos) - len(single.label)}
-    details |= {"ownerless": sum(owner is None for owner in photos.owner), "finding": finding(metrics, drops)}
+    details |= {
+        "ownerless": sum(owner is None for owner in photos.owner),
+        "pairs": [len(pairs), len(possible)],
+    }
+    details |= timeline.details | {"finding": finding(metrics, drops) if len(pairs) else _NO_PAIR}
     return ResultRecord(
         **timeline.provenance,
         study="temporal",
         protocol="controls",
-        protocol_version=1,
+        protocol_version=2,
         method="controls",
         seed=seed,
         settings={
@@ -119,46 +134,65 @@ def finding(metrics: dict[str, float], drops: dict[str, list[float]]) -> str:
     )
 
 
-def _matrix(pool: Pool, match_sizes: bool, rng: np.random.Generator) -> tuple[float, float] | None:
-    """In-domain accuracy and drop of one cross-validation by owner, with classes and periods weighted alike.
+def _cross_validate(
+    pool: Pool, pairs: Pairs, periods: int, *, match_sizes: bool, rng: np.random.Generator
+) -> tuple[float, float] | None:
+    """Return the in-domain accuracy and the drop of one cross-validation by owner.
 
-    None where no class can be learned and tested in every period.
+    Pairs of periods weigh alike, and so do a pair's classes. None where no pair has two classes that can be
+    learned and tested in both its periods.
     """
-    periods, classes = pool.period.max() + 1, pool.label.max() + 1
+    classes = pool.label.max() + 1
     fold = (rng.permutation(pool.owner.max() + 1) % _FOLDS)[pool.owner]
-    cell = pool.period * classes + pool.label
-    right, tested = np.zeros((periods, periods * classes)), np.zeros(periods * classes)
+    # By pair, the period that trained, the period that is tested, and class.
+    correct, tested = np.zeros((2, len(pairs), 2, 2, classes))
     for held in (fold == n for n in range(_FOLDS)):
-        sizes = np.bincount(cell[~held], minlength=periods * classes).reshape(periods, classes).min(axis=0)
-        # A class that some period cannot learn is left out of this fold in all periods.
-        train, test = ~held & (sizes > 0)[pool.label], held & (sizes > 0)[pool.label]
-        if (sizes > 0).sum() < 2:
-            continue
-        if match_sizes:
-            train[train] = _first_of_each(cell[train], sizes[pool.label[train]], rng)
-        tested += np.bincount(cell[test], minlength=len(tested))
-        for period in range(periods):
-            guesses = _ridge_guesses(pool[train & (pool.period == period)], pool.vectors[test])
-            right[period] += np.bincount(cell[test], guesses == pool.label[test], len(tested))
-    usable = (tested.reshape(periods, classes) > 0).all(axis=0)
-    if periods < 2 or not usable.any():
+        probes, test = _Probes(pool[~held], (periods, classes), rng), pool[held]
+        for index, pair in enumerate(pairs):
+            sizes = probes.sizes(pair, match_sizes)
+            if np.count_nonzero(sizes[0]) < 2:
+                continue
+            for side, period in enumerate(pair):
+                own = test[(test.period == period) & (sizes[0] > 0)[test.label]]
+                tested[index, :, side] += np.bincount(own.label, minlength=classes)
+                for model in (0, 1):
+                    is_correct = probes.get(pair[model], sizes[model]).predict(own.vectors) == own.label
+                    correct[index, model, side] += np.bincount(own.label, is_correct, classes)
+    results = []
+    for accuracies, usable in zip(correct / tested.clip(1), (tested > 0).all(axis=(1, 2)), strict=True):
+        if usable.sum() >= 2:
+            matrix = accuracies[:, :, usable].mean(axis=2)
+            results.append((matrix.trace() / 2, matrix.trace() - matrix.sum() / 2))
+    if not results:
         return None
-    matrix = (right / tested.clip(1)).reshape(periods, periods, classes)[:, :, usable].mean(axis=2)
-    own = float(matrix.diagonal().mean())
-    return own, own - float(matrix[~np.eye(periods, dtype=bool)].mean())
+    in_domain, drop = np.mean(results, axis=0)
+    return float(in_domain), float(drop)
 
 
-def _ridge_guesses(train: Pool, vectors: NDArray[np.float32]) -> NDArray[np.int64]:
-    present, codes, counts = np.unique(train.label, return_inverse=True, return_counts=True)
-    weights = (len(codes) / len(present) / counts[codes]).astype(np.float32)
-    mean = weights @ train.vectors / weights.sum()
-    X, Y = (
-        np.sqrt(weights)[:, None] * part
-        for part in (train.vectors - mean, np.eye(len(present), dtype=np.float32)[codes])
-    )
-    # NumPy's solver, not SciPy's: each has its own pool of threads, and in turns they fight for the cores.
-    coef = np.linalg.solve(X.T @ X + np.float32(_RIDGE) * np.eye(X.shape[1], dtype=np.float32), X.T @ Y)
-    return np.asarray(present[((vectors - mean) @ coef).argmax(axis=1)])
+class _Probes:
+    """The ridge probes of one fold. A period's probe is fitted once for all pairs that ask the same of it."""
+
+    def __init__(self, train: Pool, shape: tuple[int, int], rng: np.random.Generator) -> None:
+        self._train, self._counts = train, cell_counts(train.period, train.label, shape)
+        self._rank = _random_ranks(train.period * shape[1] + train.label, rng)
+        self._least = np.where(self._counts > 0, self._counts, self._counts.max()).min(axis=0)
+        self._fitted: dict[tuple[int, bytes], RidgeProbe] = {}
+
+    def sizes(self, pair: Rows, match: bool) -> NDArray[np.int64]:
+        """Return how many images of each class the two periods train on. A class that one lacks gets none."""
+        smaller = self._counts[pair].min(axis=0)
+        if not match:
+            return np.asarray(self._counts[pair] * (smaller > 0))
+        # Where it costs few images, a class has one size in all periods, so that pairs share their probes.
+        sizes = np.where(self._least >= 0.75 * smaller, np.minimum(self._least, smaller), smaller)
+        return np.array([sizes, sizes])
+
+    def get(self, period: int, sizes: NDArray[np.int64]) -> RidgeProbe:
+        if (key := (period, sizes.tobytes())) not in self._fitted:
+            train = self._train
+            chosen = (train.period == period) & (self._rank < sizes[train.label])
+            self._fitted[key] = RidgeProbe(train.vectors[chosen], train.label[chosen])
+        return self._fitted[key]
 
 
 def _shuffled(pool: Pool, rng: np.random.Generator) -> Pool:
@@ -175,7 +209,7 @@ def _copies(pool: Pool, photos: Photos, dedup: DedupSettings) -> NDArray[np.bool
     is_copy = np.zeros(len(photos), dtype=bool)
     for label in np.unique(pool.label):
         rows = np.flatnonzero(pool.label == label)
-        rows = rows[np.argsort(photos.year[rows], kind="stable")]
+        rows = rows[np.lexsort([photos.year[rows], photos.period[rows]])]
         copies = find_copies(
             pool.vectors[rows], photos.owner[rows].tolist(), dedup.threshold, dedup.between_owners
         )
@@ -183,11 +217,9 @@ def _copies(pool: Pool, photos: Photos, dedup: DedupSettings) -> NDArray[np.bool
     return is_copy
 
 
-def _first_of_each(
-    groups: NDArray[np.int64], most: int | NDArray[np.int64], rng: np.random.Generator
-) -> NDArray[np.bool_]:
-    """A random `most` of each group."""
+def _random_ranks(groups: NDArray[np.int64], rng: np.random.Generator) -> Rows:
+    """Number the rows of each group from 0, in a random order."""
     order = np.lexsort([rng.random(len(groups)), groups])
-    place = np.empty(len(groups), np.intp)
-    place[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
-    return np.asarray(place < most)
+    ranks = np.empty(len(groups), np.intp)
+    ranks[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return ranks

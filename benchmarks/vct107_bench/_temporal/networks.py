@@ -12,6 +12,7 @@ from vct107._backbone import Resized
 from vct107._built import Built
 from vct107._engine.devices import find_device
 from vct107_bench._features import backbone_of
+from vct107_bench._matrix import balanced_accuracy
 from vct107_bench._temporal.study import Fitted, Method
 from vct107_bench._timeline import Photos, Timeline
 from vct107_bench._training.choosing import best_of
@@ -39,6 +40,7 @@ class Training:
 
 
 def network_method(name: Name, built: Built, timeline: Timeline, training: Training) -> Method:
+    built.need_images(f"--method {name}")
     backbone = (
         None if name == "scratch" else backbone_of(built, training.backbone, any_size=bool(training.side_px))
     )
@@ -65,10 +67,11 @@ def network_method(name: Name, built: Built, timeline: Timeline, training: Train
             train(model.to(device), examples, Schedule(epochs, rate), 1 / counts.clip(1))
         return model
 
-    def guesses(model: torch.nn.Module, photos: Photos) -> np.ndarray:
-        return np.asarray(
-            outputs(model, PictureSet(built, photos, expected.transform("none"))).argmax(axis=1)
-        )
+    def logits(model: torch.nn.Module, photos: Photos) -> np.ndarray:
+        return outputs(model, PictureSet(built, photos, expected.transform("none")))
+
+    def accuracy(model: torch.nn.Module, photos: Photos) -> float:
+        return balanced_accuracy(logits(model, photos).argmax(axis=1), photos.label)
 
     def fit(photos: Photos, validation: Photos, seed: int) -> Fitted:
         """Of several rates, the best on the validation photos. Without such photos, the middle one."""
@@ -76,10 +79,10 @@ def network_method(name: Name, built: Built, timeline: Timeline, training: Train
         _, rate, model = best_of(
             tried,
             lambda rate: trained(photos, rate, seed),
-            lambda model: (guesses(model, validation) == validation.label).mean() if len(tried) > 1 else 0,
+            lambda model: accuracy(model, validation) if len(tried) > 1 else 0,
         )
         stored = sum(parameter.numel() for parameter in model.parameters() if parameter.requires_grad)
-        return Fitted(guesses(model, timeline.test), stored, {"rate": rate})
+        return Fitted(logits(model, timeline.test), stored, {"rate": rate})
 
     settings = {"augment": training.augmentation, "epochs": epochs, "size": expected.side_px}
     model, revision = ("resnet18", "untrained") if backbone is None else (backbone.name, backbone.revision)

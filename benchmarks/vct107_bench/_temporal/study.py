@@ -7,18 +7,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vct107_bench._matrix import scored
 from vct107_bench._probe import fit_probe
 from vct107_bench._records import ResultRecord
+from vct107_bench._scoring import scored
 from vct107_bench._timeline import Photos, Timeline
 
-PROTOCOL = {"study": "temporal", "protocol": "period-matrix", "protocol_version": 1}
+PROTOCOL = {"study": "temporal", "protocol": "period-matrix", "protocol_version": 2}
 
 
 class Fitted(NamedTuple):
-    guesses: NDArray[np.int64]  # For the timeline's test photos.
+    scores: NDArray[np.floating[Any]]  # (the timeline's test photos, classes)
     stored_parameters: int
     chosen: dict[str, float]  # The settings that the validation photos decided.
+
+    @property
+    def guesses(self) -> NDArray[np.int64]:
+        return np.asarray(self.scores.argmax(axis=1))
 
 
 class Method(NamedTuple):
@@ -33,7 +37,7 @@ def linear_probe(timeline: Timeline) -> Method:
 
     def fit(train: Photos, validation: Photos, seed: int) -> Fitted:
         probe = fit_probe(timeline, train, validation)
-        return Fitted(probe.predict(test_vectors), probe.stored_parameters, {"C": probe.C})
+        return Fitted(probe.class_scores(test_vectors), probe.stored_parameters, {"C": probe.C})
 
     return Method("linear-probe", fit, {}, {})
 
@@ -49,7 +53,7 @@ def run(timeline: Timeline, method: Method, shots: int, seeds: int) -> Iterator[
 def measure(timeline: Timeline, method: Method, shots: int, seed: int) -> dict[str, Any]:
     draws = [timeline.draw(period, shots, seed) for period in range(len(timeline.periods))]
     models = [method.fit(train, validation, seed) for train, validation in draws]
-    result = scored(timeline, [model.guesses for model in models])
+    result = scored(timeline, [model.guesses for model in models], scores=[model.scores for model in models])
     result["details"] |= {"train_photos": [len(train) for train, _ in draws]}
     result["details"] |= {name: [model.chosen[name] for model in models] for name in models[0].chosen}
     return result | {"stored_parameters": models[0].stored_parameters}

@@ -8,8 +8,8 @@ from transformers import AutoTokenizer
 from vct107._backbone import Backbone
 from vct107._errors import InputError
 from vct107._maths.similarity import unit
-from vct107_bench._matrix import scored
 from vct107_bench._records import ResultRecord
+from vct107_bench._scoring import scored
 from vct107_bench._temporal.study import PROTOCOL
 from vct107_bench._timeline import Timeline
 

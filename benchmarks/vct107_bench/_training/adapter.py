@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 from torchvision.transforms import v2
@@ -72,5 +73,6 @@ def adapt(backbone: Backbone, built: Built, photos: Photos, epochs: int, device:
     transform = expected.then_normalise(
         v2.RandomResizedCrop(expected.side_px, (0.05, 1)), v2.RandomHorizontalFlip()
     )
-    train(model, PictureSet(built, photos, transform), Schedule(epochs, 0.01, 5e-4, 48))
+    counts = np.bincount(photos.label, minlength=len(built.release.labels))
+    train(model, PictureSet(built, photos, transform), Schedule(epochs, 0.01, 5e-4, 48), 1 / counts.clip(1))
     return adapted

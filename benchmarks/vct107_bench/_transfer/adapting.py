@@ -13,6 +13,7 @@ from sklearn.decomposition import PCA
 from vct107._console import notice
 from vct107_bench._experiments.experiment import USUAL_WIDTH, Experiment, Run, Timed, Work
 from vct107_bench._experiments.teacher import Wanted
+from vct107_bench._matrix import balanced_accuracy
 from vct107_bench._tasks import Example, Task, labels_of
 from vct107_bench._tasks.scoring import tested, unmeasured
 from vct107_bench._transfer.heads import METHODS, PLAIN, Floats, Plan, Problem, Sample
@@ -60,7 +61,13 @@ class Adaptation(Experiment[Unit]):
         for method in self.methods:
             settings: dict[str, Any] = {"sees": METHODS[method][1]}
             settings |= {"penalty": self.plan.penalty} if method == "irm" else {}
-            about = {"study": self.name, "protocol": PROTOCOL, "method": method, "settings": settings}
+            about: dict[str, Any] = {
+                "study": self.name,
+                "protocol": PROTOCOL,
+                "method": method,
+                "settings": settings,
+            }
+            about |= {"protocol_version": 2 if shift.of_periods else 1}
             blank = unmeasured(shift.whole, **self.teacher.about, **about, plan=plan, seed=unit.seed)
             yield Run(
                 blank,
@@ -132,7 +139,17 @@ def _measure(
     shift: Shift, method: str, problems: Callable[[], list[tuple[Problem, Floats]]]
 ) -> dict[str, Any]:
     fits = [(*METHODS[method][0](problem), test) for problem, test in problems()]
-    result = tested([shift.domains[n] for n in shift.targets], [classify(test) for classify, _, test in fits])
+    targets, guesses = (
+        [shift.domains[n] for n in shift.targets],
+        [classify(test) for classify, _, test in fits],
+    )
+    result = tested(targets, guesses)
+    if shift.of_periods:
+        labels = labels_of([example for target in targets for example in target.test])
+        balanced = balanced_accuracy(np.concatenate(guesses), labels)
+        result["metrics"] = {"accuracy": balanced, "plain_accuracy": result["metrics"]["accuracy"]}
+        # The test images are those of the common classes already, so scoring leaves none of them out.
+        result["details"] |= {"left_out": {}, "timeline": shift.of_periods}
     result["details"] |= {
         "l2": [problem.l2 for problem, _ in problems()],
         "found": [found for _, found, _ in fits],

@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageFilter
@@ -15,6 +15,7 @@ from vct107._files import digest
 from vct107_bench._experiments.data import Data
 from vct107_bench._tasks import Example, Task, at_most
 from vct107_bench._tasks.families import divide
+from vct107_bench._timeline import Timeline
 
 _DOMAINS = "first", "second", "target"
 _AGREEING = 0.9, 0.8, 0.1  # How often the colour is that of the label.
@@ -26,16 +27,16 @@ _PARTS = {"train": 1.0, "validation": 0.25, "test": 1.0}  # Of the pictures that
 class Shift(NamedTuple):
     whole: Task  # What the records are named for.
     domains: list[Task]
-    targets: range  # Each is tested after learning from those before it.
+    targets: Sequence[int]  # Each is tested after learning from those before it.
     is_planted: bool = False
+    of_periods: dict[str, Any] | None = None  # For a workspace's periods, the classes that they leave out.
 
 
 def shifts_of(data: Data, pictures: int) -> list[Shift]:
     """A planted domain trains on up to `pictures`."""
     first, *others = tasks = data.tasks()
     if data.is_periods:
-        periods = data.family(0)
-        return [Shift(first, periods, range(1, len(periods)))]
+        return [_along_periods(first, data.family(0))]
     if first.built and not others:
         raise InputError(
             f"{first.name} has one period, and adapting needs two. Change periods in its recipe."
@@ -51,6 +52,20 @@ def shifts_of(data: Data, pictures: int) -> list[Shift]:
             )
     tasks = [task.of_classes([*map(task.labels.index, first.labels)]) for task in tasks]
     return [Shift(_together(data.name, tasks), tasks, range(len(tasks) - 1, len(tasks)))]
+
+
+def _along_periods(whole: Task, periods: list[Task]) -> Shift:
+    """Test each period on the classes that it and some earlier period have enough of."""
+    assert whole.built
+    timeline, targets = Timeline.of(whole.built).comparable(quiet=True), []
+    for index in range(1, len(periods)):
+        common = timeline.enough[index] & timeline.enough[:index].any(axis=0)
+        if common.sum() > 1:
+            periods[index] = replace(periods[index], test=[e for e in periods[index].test if common[e.label]])
+            targets.append(index)
+    if not targets:
+        raise InputError(f"No period of {whole.name} has enough of two classes that an earlier one has too.")
+    return Shift(whole, periods, targets, of_periods=timeline.details)
 
 
 def _planted(task: Task, pictures: int) -> Iterator[Shift]:

@@ -21,6 +21,7 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     """
 
     classes_: NDArray[Any]
+    counts_: NDArray[np.int64]
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Forget everything, and learn from one period."""
@@ -29,7 +30,10 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         return self.partial_fit(X, y)
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
-        """Learn from one more period. The first call's `classes`, or else its `y`, must hold every class."""
+        """Learn from one more period.
+
+        The first call's `classes`, or else its `y`, names the classes. Only `add_classes` brings others.
+        """
         is_first = not hasattr(self, "classes_")
         vectors, labels = validate_data(self, X, y, dtype=np.float64, reset=is_first)
         if labels.dtype.kind not in "iuU":  # For those it would only warn of classes with one example.
@@ -47,13 +51,22 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         self.counts_ = self.counts_ + np.bincount(codes, minlength=len(known))
         return self
 
+    def add_classes(self, classes: ArrayLike) -> Self:
+        """Make room for classes that a later `partial_fit` brings. No prediction changes until then."""
+        check_is_fitted(self)
+        new = np.setdiff1d(classes, self.classes_)
+        if new.size:
+            self._insert_classes(np.searchsorted(self.classes_, new))
+            self.classes_ = np.union1d(self.classes_, new)
+        return self
+
     def decision_function(self, X: ArrayLike) -> Floats:
         """A score for each class, (n, k); for two classes, the second's lead, (n,)."""
-        scores = self._checked_scores(X)
+        scores = self.class_scores(X)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        best = self._checked_scores(X).argmax(axis=1)
+        best = self.class_scores(X).argmax(axis=1)
         return np.asarray(self.classes_[best])
 
     @property
@@ -62,10 +75,15 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         check_is_fitted(self)
         return self._stored()
 
-    def _checked_scores(self, X: ArrayLike) -> Floats:
+    def class_scores(self, X: ArrayLike) -> Floats:
+        """Return a score for each class, as (n, k) also for two classes. The highest is predicted."""
         check_is_fitted(self)
         scores = self._scores(validate_data(self, X, dtype=np.float64, reset=False))
         return np.where(self.counts_ > 0, scores, np.finfo(np.float32).min)
+
+    def _insert_classes(self, before: Codes) -> None:
+        """Insert an empty class before each of these, in every array that has an entry for each class."""
+        self.counts_ = np.insert(self.counts_, before, 0)
 
     @abstractmethod
     def _start(self, n_classes: int, n_features: int) -> None:

@@ -45,6 +45,12 @@ class FeCAM(Learner):
             (n_classes if self.covariance == "per_class" else 1, n_features, n_features)
         )
 
+    def _insert_classes(self, before: Codes) -> None:
+        super()._insert_classes(before)
+        self.means_ = np.insert(self.means_, before, 0, axis=0)
+        if self.covariance == "per_class":
+            self.scatters_ = np.insert(self.scatters_, before, 0, axis=0)
+
     def _learn(self, X: Floats, y: Codes) -> None:
         X = normalize(X)
         for code in np.unique(y):

@@ -12,6 +12,10 @@ class NCM(Learner):
     def _start(self, n_classes: int, n_features: int) -> None:
         self.means_: Floats = np.zeros((n_classes, n_features))
 
+    def _insert_classes(self, before: Codes) -> None:
+        super()._insert_classes(before)
+        self.means_ = np.insert(self.means_, before, 0, axis=0)
+
     def _learn(self, X: Floats, y: Codes) -> None:
         self.means_ = updated_means(self.means_, self.counts_, X, y)
 

@@ -15,6 +15,8 @@ from vct107_bench.learners._logistic import Regression
 # The thesis stores pictures. With a backbone that never changes, their embeddings would do.
 VALUES_PER_PICTURE = 3 * 224 * 224
 
+_NEVER = float(np.finfo(np.float32).min)  # The intercept of a class that is never predicted.
+
 _THREADS = ThreadpoolController()
 _WORTH_THREADS = 10**8  # Products in a step. For fewer, waking the threads costs more than they save.
 
@@ -34,6 +36,11 @@ class Probe(Learner):
         check_positive("C", self.C)
         self.coef_: Floats = np.zeros((n_classes, n_features))
         self.intercept_: Floats = np.zeros(n_classes)
+
+    def _insert_classes(self, before: Codes) -> None:
+        super()._insert_classes(before)
+        self.coef_ = np.insert(self.coef_, before, 0, axis=0)
+        self.intercept_ = np.insert(self.intercept_, before, _NEVER)
 
     def _fit_head(self, X: Floats, y: Codes) -> None:
         ((self.coef_, self.intercept_),) = _heads(X, y, len(self.classes_), [self.C], self.device)
@@ -67,7 +74,7 @@ def _heads(
 ) -> list[tuple[Floats, Floats]]:
     """Coefficients and intercepts. A class that `y` lacks is never predicted."""
     present, codes = np.unique(y, return_inverse=True)
-    absent = np.where(np.isin(np.arange(n_classes), present), 0.0, float(np.finfo(np.float32).min))
+    absent = np.where(np.isin(np.arange(n_classes), present), 0.0, _NEVER)
     heads: list[tuple[Floats, Floats]] = [(np.zeros((n_classes, X.shape[1])), absent.copy()) for _ in Cs]
     if len(present) > 1:
         products = X.size * len(present)
@@ -82,6 +89,10 @@ class _Buffered(Probe):
     def _start(self, n_classes: int, n_features: int) -> None:
         super()._start(n_classes, n_features)
         self.buffer_, self.buffer_codes_ = np.empty((0, n_features), np.float32), np.empty(0, np.intp)
+
+    def _insert_classes(self, before: Codes) -> None:
+        super()._insert_classes(before)
+        self.buffer_codes_ = self.buffer_codes_ + np.searchsorted(before, self.buffer_codes_, side="right")
 
     def _learn(self, X: Floats, y: Codes) -> None:
         vectors, kept = X.astype(np.float32), self._kept(y)

@@ -18,6 +18,7 @@ class RanPAC(Learner):
 
     W is standard normal, (d, `n_projections`). With `ridge=None`, each period chooses `ridge_` anew from 1e-8
     to 1e8, by the squared error on a fifth of that period's own examples, as published.
+    With `balanced`, a period's classes weigh the same in those sums; as published, its examples do.
 
     While it has seen fewer examples than projections, it keeps H and Y instead of G and C. They are smaller,
     and give the same scores through the dual form. `stored_parameters` counts W, G and C throughout.
@@ -28,11 +29,13 @@ class RanPAC(Learner):
         n_projections: int = 10_000,
         *,
         ridge: float | None = None,
+        balanced: bool = False,
         random_state: int | None = 0,
         device: str = "cpu",
     ) -> None:
         self.n_projections = n_projections
         self.ridge = ridge
+        self.balanced = balanced
         self.random_state = random_state
         self.device = device
 
@@ -46,11 +49,21 @@ class RanPAC(Learner):
         self.targets_: Floats = np.empty((0, n_classes))
         self.ridge_ = 1.0
 
+    def _insert_classes(self, before: Codes) -> None:
+        super()._insert_classes(before)
+        for name in ("targets_", "sums_", "coef_"):
+            if hasattr(self, name):
+                setattr(self, name, np.insert(getattr(self, name), before, 0, axis=1))
+
     def _learn(self, X: Floats, y: Codes) -> None:
         device, targets = (
             _device.on(self.device, len(X) ** 2 * self.n_projections),
             np.eye(len(self.classes_))[y],
         )
+        if self.balanced:  # Since relu(a x) = a relu(x), scaling the rows gives weighted least squares.
+            counts = np.bincount(y)
+            scale = np.sqrt(len(y) / np.count_nonzero(counts) / counts[y])[:, None]
+            X, targets = scale * X, scale * targets
         order = check_random_state(self.random_state).permutation(len(X))
         # Under five examples, the last choice stands.
         searches, self.ridge_ = self.ridge is None and len(X) >= 5, float(self.ridge or self.ridge_)

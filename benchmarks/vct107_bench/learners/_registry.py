@@ -4,6 +4,7 @@ import importlib
 import inspect
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ LEARNERS: dict[str, Callable[..., Any]] = {
     "ncm": NCM,
     "fecam-1": lambda: FeCAM("shared"),
     "fecam-n": FeCAM,
-    "ranpac": RanPAC,
+    "ranpac": partial(RanPAC, balanced=True),
     "slda": StreamingLDA,
     "replay-20": Replay,
     "accumulate": Accumulate,

@@ -24,6 +24,10 @@ class StreamingLDA(Learner):
         self.means_: Floats = np.zeros((n_classes, n_features))
         self.covariance_: Floats = np.zeros((n_features, n_features))
 
+    def _insert_classes(self, before: Codes) -> None:
+        super()._insert_classes(before)
+        self.means_ = np.insert(self.means_, before, 0, axis=0)
+
     def _learn(self, X: Floats, y: Codes) -> None:
         means, seen = updated_means(self.means_, self.counts_, X, y), self.counts_.sum()
         if seen:

@@ -1,0 +1,109 @@
+"""`fit` on class folders: `label/...`, with no dates and no workspace."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vct107._console import count, notice, shell_word
+from vct107._encoder_spec import DEFAULT_MODEL
+from vct107._errors import InputError
+from vct107._files import whole_path
+from vct107._settings import clean_text
+from vct107_bench._matrix import balanced_accuracy
+from vct107_bench._model import fitting, folders
+from vct107_bench._model.file import Examples, Model
+from vct107_bench._probe import Labelled, best_probe
+from vct107_bench._reports.blocks import Block
+from vct107_bench._tasks.folders import split_of
+from vct107_bench._timeline import draw
+from vct107_bench.learners._registry import make_learner
+
+
+class Embedded(NamedTuple):
+    vectors: NDArray[np.float32]
+    labels: list[str]
+
+
+def new_model(
+    folder: Path, period: str, learner: str, backbone: str | None, device: str
+) -> tuple[Model, list[Block]]:
+    """Return a model that has learned all the images, and what a trial on four fifths of them scored."""
+    from vct107._encoder import Encoder, spec_of
+
+    needs_C, label_of = fitting.takes_C(learner), _labels_in(folder)
+    _need_two_classes(folder, {*label_of.values()})
+    encoder = Encoder(source := whole_path(backbone or DEFAULT_MODEL), device=device)
+    found = _distinct(_embed(label_of, encoder))
+    _need_two_classes(folder, {*found.labels})
+    names, codes = np.unique(found.labels, return_inverse=True)
+    rows = draw(codes, len(codes), np.random.default_rng(0))
+    train, held_out = (Labelled(found.vectors[part], codes[part]) for part in rows)
+    C = best_probe(train, held_out, len(names), device).C if needs_C else None
+    model = fitting.untrained(learner, C, names.tolist(), spec_of(encoder), source, device)
+    fitting.learn(model, period, Examples(found.vectors, codes, np.full(len(codes), "")))
+    blocks: list[Block] = [
+        f"It learned {count(len(names), 'class', 'classes')} from {count(len(codes), 'image')}."
+    ]
+    if len(held_out.labels):
+        predictions = make_learner(learner, 0, C, device).fit(*train).predict(held_out.vectors)
+        blocks.append(
+            f"In a trial with {len(held_out.labels):,} of them held out, its balanced accuracy was "
+            f"{balanced_accuracy(predictions, held_out.labels):.1%}."
+        )
+    return model, blocks
+
+
+def update(model: Model, folder: Path, period: str, device: str, backbone: Path | None) -> Iterator[Block]:
+    """Teach a model the images in class folders, and any class among them that it lacks."""
+    if period in model.about.periods:
+        raise InputError(
+            f"The model has learned {period!r} already. Give these photos another name, with --period."
+        )
+    found = _embed(_labels_in(folder), model.encoder(device, backbone))
+    codes = fitting.codes_in(model, found.labels)
+    if (known := np.isin(found.labels, fitting.learned_labels(model))).any():
+        accuracy = (model.learner.predict(found.vectors[known]) == codes[known]).mean()
+        photos = count(known.sum(), "photo") + ("" if known.all() else " of classes that it knows")
+        yield f"Before the update, it gets {accuracy:.1%} of these {photos} right."
+    vectors, labels = _distinct(found)
+    yield from fitting.add_classes(model, labels)
+    fitting.learn(model, period, Examples(vectors, fitting.codes_in(model, labels), np.full(len(labels), "")))
+
+
+def _labels_in(folder: Path) -> dict[Path, str]:
+    """Return the label of each file, which is the name of its topmost folder."""
+    parts_of = {path: path.relative_to(folder).parts for path in folders.list_files(folder)}
+    label_of = {path: clean_text(parts[0]) for path, parts in parts_of.items() if len(parts) > 1}
+    if not label_of:
+        raise InputError(f"{folder} is no workspace, and holds no file laid out as label/picture.")
+    tops = {parts[0] for parts in parts_of.values() if len(parts) > 1}
+    nested = sorted(
+        {parts[0] for parts in parts_of.values() if len(parts) > 2 and split_of(parts[0]) == "train"}
+    )
+    if nested and all(map(split_of, tops)):
+        raise InputError(f"{folder} holds splits, not classes. Name {shell_word(folder / nested[0])}.")
+    if unlabelled := len(parts_of) - len(label_of):
+        notice(f"Passed over {count(unlabelled, 'file')} in no label's folder.")
+    return label_of
+
+
+def _need_two_classes(folder: Path, labels: set[str]) -> None:
+    if len(labels) < 2:
+        raise InputError(
+            f"{folder} has images of one class, {min(labels)!r}, and a new model needs two. "
+            "Give each class a folder of its own."
+        )
+
+
+def _embed(label_of: dict[Path, str], encoder: folders.Encodes) -> Embedded:
+    used, vectors, _ = folders.embed([*label_of], encoder)
+    return Embedded(vectors, [label_of[path] for path in used])
+
+
+def _distinct(found: Embedded) -> Embedded:
+    """Shuffle the images, and leave out those that copy another of their class."""
+    rows = np.random.default_rng(0).permutation(folders.without_copies(found.vectors, found.labels))
+    return Embedded(found.vectors[rows], [found.labels[row] for row in rows])

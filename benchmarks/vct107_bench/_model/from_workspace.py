@@ -1,0 +1,130 @@
+"""`fit` on a workspace: its periods in turn, each with any class that it brings."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vct107._built import Built
+from vct107._errors import InputError
+from vct107._files import digest, whole_path
+from vct107_bench._features import features_of, job_for, timeline_with
+from vct107_bench._matrix import balanced_accuracy
+from vct107_bench._model import fitting
+from vct107_bench._model.file import Examples, Model
+from vct107_bench._probe import fit_probe
+from vct107_bench._reports.blocks import Block, Table, points
+from vct107_bench._reports.periods import in_parts
+from vct107_bench._timeline import Photos, Timeline
+
+_ROWS_AT_ONCE = 50_000
+
+
+def new_model(
+    built: Built, learner: str, backbone: str | None, periods: list[str], shots: int, device: str
+) -> tuple[Model, Timeline]:
+    """Return a model that has learned nothing yet, and the workspace as its backbone sees it.
+
+    A probe's C is chosen on the first period to be learned that has two classes.
+    """
+    needs_C, timeline = fitting.takes_C(learner), timeline_with(built, backbone, device)
+    chosen = _chosen(timeline, periods, [])
+    present = timeline.counts(timeline.train)[chosen] > 0
+    if present.any(axis=0).sum() < 2:
+        which = ", ".join(periods) or timeline.name
+        raise InputError(f"{which} has training images of under two classes, and a new model needs two.")
+    first = chosen[int((present.sum(axis=1) > 1).argmax())]
+    C = fit_probe(timeline, *timeline.draw(first, shots, 0)).C if needs_C else None
+    spec = timeline.features.spec
+    source = spec.model if spec.is_precomputed else whole_path(job_for(built, backbone).pinned.source)
+    return fitting.untrained(learner, C, timeline.labels, spec, source, device), timeline
+
+
+def timeline_for(model: Model, built: Built, device: str, folder: Path | None) -> Timeline:
+    """Return the workspace as the model's backbone sees it."""
+    timeline, spec = Timeline.of(built), model.about.encoder
+    if (built.encoder.model, built.encoder.revision) == (spec.model, spec.revision):
+        return timeline
+    if spec.is_precomputed:
+        if built.encoder.is_precomputed and _shares_an_embedding(model, timeline):
+            return timeline
+        raise InputError(
+            f"The model learned precomputed embeddings, and {timeline.name} has none of those, so its own "
+            "may come from another backbone. Add the new rows to the table and the file that the model "
+            "learned from and build again, or fit a new model."
+        )
+    built.need_images(f"A model on {spec.model}")
+    from vct107._encoder import spec_of
+
+    encoder = model.encoder(device, folder)
+    return replace(timeline, features=features_of(built, spec_of(encoder), lambda: encoder))
+
+
+def learn_periods(model: Model, timeline: Timeline, periods: list[str], shots: int) -> Iterator[Block]:
+    """Learn the periods that are named, or else all that is new, and give the test accuracy after each.
+
+    Of a period that the model has learned, only the classes that it lacks are new.
+    """
+    test, rows = timeline.test, []
+    chosen, known = _chosen(timeline, periods, model.about.periods), fitting.learned_labels(model)
+    test_vectors = timeline.features.of(test) if len(test) else None
+    is_fitted, is_unknown = bool(model.about.periods), ~np.isin(timeline.labels, known)
+
+    def accuracies() -> list[str]:
+        if test_vectors is None:
+            return [""] * len(timeline.periods)
+        predictions, labels = model.learner.predict(test_vectors), fitting.codes_in(model, timeline.labels)
+        # A class that the model lacks counts as wrong, under a number of its own.
+        labels = np.where(labels < 0, -1 - np.arange(len(labels)), labels)[test.label]
+        periods = (test.period == period for period in range(len(timeline.periods)))
+        return [
+            points(balanced_accuracy(predictions[own], labels[own])) if own.any() else "" for own in periods
+        ]
+
+    if is_fitted:
+        rows.append(["before", *accuracies()])
+    for period in chosen:
+        name, photos = timeline.periods[period], timeline.train[timeline.train.period == period]
+        if name in model.about.periods:
+            photos = photos[is_unknown[photos.label]]
+        if not len(photos):
+            continue
+        order = np.random.default_rng(period).permutation(len(photos))
+        present = np.unique(photos.label)
+        photos = photos[np.concatenate([order[photos.label[order] == code][:shots] for code in present])]
+        if is_fitted:
+            yield from fitting.add_classes(model, [timeline.labels[code] for code in present])
+        codes = fitting.codes_in(model, timeline.labels)[photos.label]
+        fitting.learn(model, name, Examples(timeline.features.of(photos), codes, owner_hashes(photos)))
+        rows.append([f"after {name}", *accuracies()])
+    yield from in_parts(Table(["balanced test accuracy (%)", *timeline.periods], rows))
+
+
+def owner_hashes(photos: Photos) -> NDArray[np.str_]:
+    return np.array([digest(owner) if owner else "" for owner in photos.owner], dtype=np.str_)
+
+
+def _shares_an_embedding(model: Model, timeline: Timeline) -> bool:
+    """Tell whether a workspace has an embedding that the model keeps, as when its file has only grown."""
+    kept = {vector.tobytes() for vector in model.reference.vectors}
+    parts = (
+        timeline.train[start : start + _ROWS_AT_ONCE]
+        for start in range(0, len(timeline.train), _ROWS_AT_ONCE)
+    )
+    return any(vector.tobytes() in kept for part in parts for vector in timeline.features.of(part))
+
+
+def _chosen(timeline: Timeline, asked: list[str], learned: list[str]) -> list[int]:
+    """Return the periods that are asked for, or else all that have training images, in the order of time."""
+    has_images = timeline.counts(timeline.train).sum(axis=1) > 0
+    if not asked:
+        return [*map(int, np.flatnonzero(has_images))]
+    chosen = sorted({timeline.place_of(period) for period in asked})
+    for index in chosen:
+        if timeline.periods[index] in learned:
+            raise InputError(f"The model has learned {timeline.periods[index]} already.")
+        if not has_images[index]:
+            raise InputError(f"{timeline.periods[index]} has no training images.")
+    return chosen

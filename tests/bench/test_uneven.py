@@ -1,0 +1,228 @@
+"""Studies of archives as they come: classes that are new, gone or rare, and periods shorter than a year."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn.metrics import balanced_accuracy_score
+
+from support.timelines import probe_records, timeline_of, uneven
+from vct107 import InputError
+from vct107._recipe import DedupSettings
+from vct107_bench import _backtest, _continual, _drift, _outside
+from vct107_bench._leaderboard.boards import rank
+from vct107_bench._leaderboard.forms import render
+from vct107_bench._reports import describe
+from vct107_bench._reports.blocks import Plot, as_markdown
+from vct107_bench._scoring import scored
+from vct107_bench._temporal import controls
+from vct107_bench._timeline import draw
+from vct107_bench.learners._registry import make_learner
+
+# Shares move, class 3 is new, class 4 is gone, and class 5 is too rare in the middle.
+SHIFTING = [[160, 40, 12, 0, 60, 20], [40, 40, 40, 60, 20, 1], [12, 40, 160, 60, 0, 20]]
+MONTHS = [f"{2024 + month // 12}-{month % 12 + 1:02}" for month in range(18)]
+
+
+def text_of(records):
+    return as_markdown(describe(records)).replace("\\", "")
+
+
+def test_each_entry_is_the_balanced_accuracy_on_the_common_classes_and_the_rest_are_named():
+    (record,) = probe_records(timeline := uneven(SHIFTING))
+    stored, test = record.predictions, timeline.test
+    enough = [{0, 1, 2, 4, 5}, {0, 1, 2, 3, 4}, {0, 1, 2, 3, 5}]
+    for (i, j), accuracy in np.ndenumerate(record.details["matrix"]):
+        right = np.array(stored.predicted[timeline.periods[i]]) == stored.label
+        by_class = [right[(test.period == j) & (test.label == c)].mean() for c in enough[i] & enough[j]]
+        assert accuracy == pytest.approx(np.mean(by_class))
+        assert record.details["plain_matrix"][i][j] == pytest.approx(right[test.period == j].mean())
+    assert record.details["left_out"] == {
+        "class 3": {"2000": "new"},
+        "class 4": {"2006": "gone"},
+        "class 5": {"2003": "too rare"},
+    }
+    for report in (text_of([record]), render([record], "html")):
+        assert all(words in report for words in ("new in 2003", "gone after 2003", "too rare in 2003"))
+
+
+def test_a_model_loses_nothing_by_knowing_a_class_that_its_rival_lacks():
+    """The gone class 2 looks just like class 0, so the first model often answers with it."""
+    label, period, row = np.indices((3, 2, 80)).reshape(3, -1)
+    vectors = np.eye(8)[label % 2] + 0.1 * np.random.default_rng(0).normal(size=(len(label), 8))
+    kept = (label < 2) | (period == 0)
+    (record,) = probe_records(
+        timeline_of(vectors[kept], label[kept], period[kept], [None] * 400, row[kept] < 30)
+    )
+    assert record.details["matrix"][0][1] < 0.85
+    assert record.details["losses"] == [[0, 0], [0, 0]]
+    assert rank([record])[0].entries[0].intervals["drop"] == (0, 0)
+
+
+@pytest.mark.parametrize("trials", [40, pytest.param(400, marks=pytest.mark.acceptance)])
+def test_moving_shares_and_new_classes_alone_give_no_drop_and_no_alarm(trials):
+    drops, plain_drops, controlled = [], [], []
+    for seed in range(trials):
+        (record,) = probe_records(timeline := uneven(SHIFTING, seed))
+        plain = np.array(record.details["plain_matrix"])
+        drops.append(record.metrics["drop"])
+        plain_drops.append(plain.diagonal().mean() - plain[~np.eye(3, dtype=bool)].mean())
+        if trials > 40 or seed < 24:
+            controlled.append(controls.run(timeline, DedupSettings(), 1, 19, seed).metrics)
+    alarms, left = (
+        sum(m["p_value"] <= 0.05 for m in controlled),
+        [m["drop_sizes_matched"] for m in controlled],
+    )
+    print(f"\ndrop {np.mean(drops):.4f}, plain {np.mean(plain_drops):.4f}, controlled {np.mean(left):.4f}")
+    print(f"{alarms} false alarms in {len(controlled)}")
+    assert np.mean(plain_drops) > 0.1
+    assert abs(np.mean(drops)) < 3 * stats.sem(drops) < 0.025
+    assert abs(np.mean(left)) < 3 * stats.sem(left) < 0.025
+    assert stats.binomtest(alarms, len(controlled), 0.05, alternative="greater").pvalue > 0.01
+
+
+def test_drift_is_found_pair_by_pair_where_no_class_is_in_every_period():
+    images = 60 * np.array([[1, 1, 0, 0], [1, 1, 1, 1], [0, 0, 1, 1]])
+    (probe,) = probe_records(timeline := uneven(images, drift=0.5))
+    assert (probe.details["matrix"][0][2], probe.details["losses"][2][0]) == (None, None)
+    assert probe.metrics["drop"] > 0.05
+    controlled = controls.run(timeline, DedupSettings(), 2, 19)
+    assert (controlled.details["pairs"], controlled.metrics["p_value"]) == ([2, 2], 0.05)
+    (drift,) = _drift.run(timeline, [probe], ["energy"], 40, 19)
+    assert [(p["name"], p["periods"][0], p["p_value"]) for p in drift.details["classes"]] == [
+        (f"class {code}", "2000" if code < 2 else "2003", 0.05) for code in range(4)
+    ]
+    assert "have no figure" in text_of([probe, controlled, drift])
+
+
+def test_periods_with_one_class_in_common_have_no_drop():
+    (record,) = probe_records(timeline := uneven([[20, 20, 0], [0, 20, 20]]))
+    controlled = controls.run(timeline, DedupSettings(), 1, 3)
+    assert "drop" not in record.metrics
+    assert "drop" not in rank([record])[0].entries[0].intervals
+    assert controlled.metrics == {}
+    assert "No two periods have enough" in render([record, controlled], "html")
+
+
+def test_a_nearly_empty_period_is_left_out_and_named_and_a_tiny_dataset_still_runs():
+    timeline = uneven([[20, 20], [20, 2], [20, 20]]).comparable()
+    assert (timeline.periods, timeline.mean_dates) == (["2000", "2006"], [2000.5, 2006.5])
+    assert "under two classes: 2003" in text_of(probe_records(timeline))
+    assert "drop" in probe_records(uneven([[4, 4], [4, 4]]).comparable())[0].metrics
+    with pytest.raises(InputError, match="two classes with both training and test images"):
+        uneven([[3, 3], [3, 3]]).comparable()
+
+
+def test_continual_learning_is_credited_for_a_new_class():
+    timeline = uneven([[80, 20, 0], [20, 80, 40]], apart=3)
+    frozen, updated = _continual.run(timeline, ["no-update", "accumulate"], 200, 0)
+    assert (frozen.metrics["final_accuracy"], updated.metrics["final_accuracy"]) == pytest.approx((2 / 3, 1))
+    assert updated.metrics["average_accuracy"] == pytest.approx(5 / 6)
+    assert updated.metrics["plain_average_accuracy"] == pytest.approx(1 - 10 / 60 / 2)
+    assert frozen.metrics["drop"] == updated.metrics["forgetting"] == 0
+
+
+def test_ranpac_weighs_a_rare_class_as_a_common_one():
+    rng = np.random.default_rng(0)
+    y, y_test = np.repeat([0, 1], [900, 45]), np.repeat([0, 1], 500)
+    X, X_test = (0.8 * np.eye(4)[labels] + 0.6 * rng.normal(size=(len(labels), 4)) for labels in (y, y_test))
+    learner = make_learner("ranpac", 0).set_params(n_projections=30)
+    assert learner.fit(X, y).score(X_test, y_test) > 0.75
+    assert learner.set_params(balanced=False).fit(X, y).score(X_test, y_test) < 0.7
+
+
+@pytest.mark.parametrize(
+    ("study", "metric", "models"),
+    [
+        ("temporal", "mean", 3),
+        ("temporal", "mean", 1),
+        ("continual", "average_accuracy", 3),
+        ("lifetime", "mean", 1),
+        ("monitor", "later_accuracy", 1),
+    ],
+)
+def test_the_leaderboard_weighs_images_as_the_metric_does(study, metric, models):
+    timeline, rng = uneven(SHIFTING), np.random.default_rng(0)
+    labels = timeline.test.label
+    guesses = [
+        np.where(rng.random(len(labels)) < np.where(labels == 2, 1, 0.4), labels, 0) for _ in range(models)
+    ]
+    record = probe_records(timeline)[0].model_copy(
+        update={"study": study, **scored(timeline, guesses, study)}
+    )
+    (entry,) = rank([record])[0].entries
+    assert {name: spread.mean for name, spread in entry.metrics.items()} == pytest.approx(record.metrics)
+    assert abs(record.metrics[f"plain_{metric}"] - record.metrics[metric]) > 0.02
+    for name, interval in entry.intervals.items():
+        assert np.mean(interval) == pytest.approx(record.metrics[name], abs=0.01)
+
+
+def test_a_small_class_widens_the_interval_of_outside_predictions(tmp_path):
+    timeline = uneven([[3200, 160]])
+    test, file = timeline.test, tmp_path / "mine.csv"
+    guesses = np.where(np.arange(len(test)) % 2, test.label, 1 - test.label)
+    guesses[np.flatnonzero(guesses != test.label)[:40]] = 0
+    file.write_text(
+        "id,predicted\n" + "".join(f"{i},class {g}\n" for i, g in zip(test.id, guesses, strict=True))
+    )
+    record = _outside.score(timeline, file, "mine", continual=False, seed=0)
+    assert record.metrics["mean"] == pytest.approx(balanced_accuracy_score(test.label, guesses))
+    width = np.ptp(rank([record])[0].entries[0].intervals["mean"])
+    assert width == pytest.approx(2 * 1.96 * (0.25 / 800 + 0.25 / 40) ** 0.5 / 2, rel=0.1)
+
+
+def test_bounds_hold_whichever_classes_the_missing_images_have():
+    whole = uneven([[40, 16], [16, 40]])
+    (base,) = probe_records(whole)
+    for label in (0, 1):
+        dead = np.isin(np.arange(len(whole.test)), np.flatnonzero(whole.test.label == label)[:2])
+        thinned, truth = replace(whole, test=whole.test[~dead]), whole.test.label
+        record = base.model_copy(update=scored(thinned, [truth[~dead]]))
+        low, high = rank([record])[0].entries[0].bounds
+        assert low - 1e-9 <= scored(whole, [np.where(dead, 1 - truth, truth)])["metrics"]["mean"] < high == 1
+
+
+def test_records_that_weigh_images_alike_are_scored_so_and_stand_apart():
+    (new,) = probe_records(uneven(SHIFTING))
+    plain = np.array(new.details["plain_matrix"])
+    details = {key: new.details[key] for key in ("periods", "test_photos")} | {"matrix": plain.tolist()}
+    predictions = new.predictions.model_copy(update={"compared": {}, "rival": {}})
+    old = new.model_copy(update={"protocol_version": 1, "details": details, "predictions": predictions})
+    first, second = (board.entries[0].metrics for board in rank([new, old]))
+    assert (first["mean"].mean, second["mean"].mean) == pytest.approx((plain.mean(), new.metrics["mean"]))
+    assert first["drop"].mean == pytest.approx(plain.diagonal().mean() - plain[~np.eye(3, dtype=bool)].mean())
+    assert "protocol version 1" in render([new, old], "markdown")
+
+
+def test_periods_of_one_year_draw_differently_and_whole_years_as_ever():
+    def rows(timeline, period):
+        train = timeline.draw(period, 5, 7)[0]
+        return (train.row - timeline.train.row[timeline.train.period == period][0]).tolist()
+
+    quarters = uneven([[40, 40]] * 4, periods=[f"2024-Q{n}" for n in (1, 2, 3, 4)])
+    assert len({tuple(rows(quarters, period)) for period in range(4)}) == 4
+    years = uneven([[40, 40]], periods=["2007-2009"])
+    expected = draw(years.train.label, 5, np.random.default_rng([7, 2007]))[0]
+    assert years.draw(0, 5, 7)[0].row.tolist() == years.train.row[expected].tolist()
+
+
+def test_eighteen_months_give_gaps_in_months_and_legible_axes():
+    images = np.full((18, 3), 12)
+    images[:9, 2] = 0
+    probes = probe_records(timeline := uneven(images, periods=MONTHS, width=8))
+    records = [*probes, *_continual.run(timeline, ["ncm"], 20, 0), *_backtest.run(timeline, 20, [], 0)]
+    records += [
+        controls.run(timeline, DedupSettings(), 1, 1),
+        *_drift.run(timeline, probes, ["centroid"], 9, 1),
+    ]
+    text = text_of(records)
+    assert all(
+        words in text for words in ("months from training to test", "+17", "new in 2024-10", "45 of the 153")
+    )
+    figure = next(block for block in describe(probes) if isinstance(block, Plot)).draw()
+    figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in figure.axes[0].get_yticklabels()]
+    assert (len(boxes), any(a.overlaps(b) for a, b in pairwise(boxes))) == (18, False)
+    assert {label.get_rotation() for label in figure.axes[0].get_xticklabels()} == {45}
