@@ -83,6 +83,25 @@ def test_moving_shares_and_new_classes_alone_give_no_drop_and_no_alarm(trials):
     assert stats.binomtest(alarms, len(controlled), 0.05, alternative="greater").pvalue > 0.01
 
 
+FEW_OWNERS = 8 * np.array([[4, 8, 4, 0], [8, 4, 12, 8], [16, 4, 0, 8]])
+
+
+def test_controls_whose_runs_differ_widely_are_run_more_often():
+    timeline = uneven(FEW_OWNERS, per_owner=8, style=1)
+    drops = controls.run(timeline, DedupSettings(), 3, 19).details["drops"]
+    assert len(drops["sizes_matched"]) == 19
+    steady = controls.run(uneven(FEW_OWNERS, apart=3), DedupSettings(), 3, 19).details["drops"]
+    assert len(steady["sizes_matched"]) == 3
+
+
+@pytest.mark.acceptance
+def test_the_controls_keep_their_level_with_few_owners_of_many_images():
+    timelines = (uneven(FEW_OWNERS, seed, per_owner=8, style=1) for seed in range(200))
+    alarms = sum(controls.run(t, DedupSettings(), 1, 19).metrics["p_value"] <= 0.05 for t in timelines)
+    print(f"\n{alarms} false alarms in 200")
+    assert stats.binomtest(alarms, 200, 0.05, alternative="greater").pvalue > 0.01
+
+
 def test_drift_is_found_pair_by_pair_where_no_class_is_in_every_period():
     images = 60 * np.array([[1, 1, 0, 0], [1, 1, 1, 1], [0, 0, 1, 1]])
     (probe,) = probe_records(timeline := uneven(images, drift=0.5))

@@ -72,7 +72,7 @@ def planted(
     )
 
 
-def uneven(images, seed=0, drift=0.0, apart=0.35, width=24, periods=None, per_owner=1):
+def uneven(images, seed=0, drift=0.0, apart=0.35, width=24, periods=None, per_owner=1, style=0.0):
     """`images[p][c]` images of class c in period p, of which every fourth owner's are for testing."""
     rng, images = np.random.default_rng(seed), np.array(images)
     period, label = np.divmod(np.repeat(np.arange(images.size), images.ravel()), images.shape[1])
@@ -81,6 +81,8 @@ def uneven(images, seed=0, drift=0.0, apart=0.35, width=24, periods=None, per_ow
     centres, moves = rng.normal(size=(2, images.shape[1], width))
     vectors = apart * centres[label] + drift * period[:, None] * moves[label]
     vectors += rng.normal(size=vectors.shape)
+    styles = style * rng.normal(size=(len(owners), width))
+    vectors += styles[np.unique(owners, return_inverse=True)[1]]
     named = {"periods": periods, "mean_dates": [*mean_dates({"periods": periods})]} if periods else {}
     return timeline_of(vectors, label, period, owners, in_cell % 4 == 3, **named)
 

@@ -38,6 +38,7 @@ _CAUSES = {
 _NO_PAIR = "No two periods have enough images of the same two classes, so there is no drop to explain."
 _FOLDS = 5
 _MOST_PER_CLASS_AND_PERIOD = 250
+_SETTLED_ERROR = 0.005  # The standard error of a control's mean drop, over its runs.
 _MOST_PAIRS = 45  # All those of ten periods. Of more, so many are drawn at random.
 
 Rows = NDArray[np.intp]
@@ -80,6 +81,10 @@ def run(timeline: Timeline, dedup: DedupSettings, repeats: int, shuffles: int, s
             for _ in range(times):
                 measured[name] += filter(None, [measure()])
                 advance(1)
+            for _ in range(shuffles - times):
+                if _is_settled([drop for _, drop in measured[name]]):
+                    break
+                measured[name] += filter(None, [measure()])
     drops = {name: [drop for _, drop in results] for name, results in measured.items()}
     metrics = {f"drop_{name}": float(np.mean(values)) for name, values in drops.items() if values}
     metrics |= {"in_domain": float(np.mean([own for own, _ in measured["raw"]]))} if measured["raw"] else {}
@@ -132,6 +137,14 @@ def finding(metrics: dict[str, float], drops: dict[str, list[float]]) -> str:
         f"Most of the raw drop of {100 * raw:z.1f} points is not time, and comes chiefly from "
         f"{_CAUSES[max(falls, key=falls.__getitem__)]}. What is left cannot be told from chance: {figures}."
     )
+
+
+def _is_settled(drops: list[float]) -> bool:
+    """Tell whether more runs would hardly move their mean.
+
+    With few owners, runs differ by many points, and a verdict must not rest on how the folds fell.
+    """
+    return len(drops) < 2 or bool(np.std(drops, ddof=1) / len(drops) ** 0.5 <= _SETTLED_ERROR)
 
 
 def _cross_validate(
