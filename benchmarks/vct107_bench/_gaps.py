@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from vct107._periods import months_of
 
-_MOST_GAPS_SHOWN = 12
+_MOST_GAPS_SHOWN = 6  # In one direction: all those of four periods.
 
 
 class TimeUnit(NamedTuple):
@@ -42,6 +42,6 @@ def gap_groups(gaps_years: ArrayLike, periods_apart: ArrayLike) -> list[NDArray[
     """
     gaps = np.asarray(gaps_years, float)
     keys = gaps.round(2)
-    if len(np.unique(keys[keys != 0])) > _MOST_GAPS_SHOWN:
+    if len(np.unique(np.abs(keys[keys != 0]))) > _MOST_GAPS_SHOWN:
         keys = np.asarray(periods_apart, float)
     return sorted((keys == key for key in np.unique(keys)), key=lambda group: float(gaps[group].mean()))

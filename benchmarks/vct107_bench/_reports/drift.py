@@ -15,6 +15,7 @@ from vct107_bench._permutation import LEVEL
 from vct107_bench._records import ResultRecord, grouped, stem
 from vct107_bench._reports.blocks import Block, Heading, Plot, Table, hundredths, short, with_interval
 from vct107_bench._reports.periods import classes_left_out
+from vct107_bench._timeline import NO_TOPIC
 
 _RHOS = {
     "rho_loss": "loss, by class",
@@ -59,7 +60,7 @@ def report(records: Sequence[ResultRecord]) -> Iterator[Block]:
             yield f"With so few owners, no p-value can show drift in: {some(few)}."
         name = stem(run)
         for key, (caption, draw) in _PANELS.items():
-            yield Plot(f"{key}-{name}", caption, partial(_panels, run, draw))
+            yield Plot(f"{key}-{name}", caption, partial(_panels, run, draw, caption))
 
 
 def _rho(record: ResultRecord, name: str) -> str:
@@ -101,13 +102,17 @@ def _by_name(points: list[Point]) -> list[list[Point]]:
     return [*groups.values()]
 
 
-def _panels(run: Sequence[ResultRecord], draw: Callable[[Axes, ResultRecord, str], None]) -> Figure:
+def _panels(
+    run: Sequence[ResultRecord], draw: Callable[[Axes, ResultRecord, str], None], title: str
+) -> Figure:
     topics = sorted({point["topic"] for point in run[0].details["topics"]})
-    figure = Figure(figsize=(1.4 + 2.5 * len(run), max(2.7, 0.2 * len(topics))), layout="constrained")
+    figure = Figure(figsize=(1.4 + 2.5 * len(run), max(2.9, 0.2 * len(topics))), layout="constrained")
     for axes, record in zip(figure.subplots(1, len(run), squeeze=False)[0], run, strict=True):
         for topic in topics:
             draw(axes, record, topic)
-    figure.legend(figure.axes[0].lines, [*map(short, topics)], loc="outside right center", fontsize=8)
+    figure.suptitle(f"{short(run[0].dataset)}\n{title}", fontsize=8)
+    if topics != [NO_TOPIC]:
+        figure.legend(figure.axes[0].lines, [*map(short, topics)], loc="outside right center", fontsize=8)
     return figure
 
 
@@ -138,7 +143,13 @@ def _gap_panel(axes: Axes, record: ResultRecord, topic: str) -> None:
 
 _PANELS: dict[str, tuple[str, Callable[[Axes, ResultRecord, str], None]]] = {
     "classes": ("Loss against distance, for each class", partial(_loss_panel, "classes", "distance")),
-    "topics": ("The same, averaged over each topic's classes", partial(_loss_panel, "topics", "distance")),
-    "pooled": ("With each topic's photos pooled", partial(_loss_panel, "topics", "pooled")),
-    "gap": ("Distance against the time between periods, for each topic", _gap_panel),
+    "topics": (
+        "Loss against distance, as means over a topic's classes",
+        partial(_loss_panel, "topics", "distance"),
+    ),
+    "pooled": (
+        "Loss against distance, with a topic's photos pooled",
+        partial(_loss_panel, "topics", "pooled"),
+    ),
+    "gap": ("Distance against the time between periods", _gap_panel),
 }
