@@ -13,7 +13,7 @@ from vct107_bench._timeline import Timeline
 
 
 def archive(root, quarters=3, seed=0):
-    """Build a workspace whose images date from the 10th of each quarter. The class "ant" comes in the third."""
+    """Build a workspace of images from each quarter's 10th day. The class "ant" comes in the third."""
     rng, rows, vectors = np.random.default_rng(seed), [], []
     for quarter in range(quarters):
         for code, label in enumerate(["bee", "cow", "ant"] if quarter > 1 else ["bee", "cow"]):
@@ -91,7 +91,8 @@ def test_what_needs_images_says_so_before_any_work(quarters, run, command, monke
 
 def test_what_needs_the_network_says_so(quarters, run, colours, tmp_path):
     assert "needs the network itself" in run("bench", "lifetime", quarters, expect=2).stderr
-    assert "only workspaces" in run("fit", quarters, model := tmp_path / "model.npz").stderr
+    model = tmp_path / "model.npz"
+    assert "only workspaces" in run("fit", quarters, model).stderr
     for command in [("predict", model, colours), ("monitor", model, colours), ("fit", colours, model)]:
         assert "no backbone to embed images" in run(*command, expect=2).stderr
 

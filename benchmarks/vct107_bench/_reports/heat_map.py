@@ -1,5 +1,6 @@
 """The figure of an accuracy matrix."""
 
+import textwrap
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,7 +8,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from vct107._console import count
+from vct107._console import count, printable
 from vct107_bench._matrix import Matrix
 from vct107_bench._records import ResultRecord
 from vct107_bench._reports.blocks import short
@@ -53,7 +54,8 @@ def heat_map(run: Run) -> Figure:
     bottom = min(np.nanmin(percent), top - _LEAST_RANGE_POINTS)
     name = "Balanced accuracy (%)" if "left_out" in run[0].details else "Accuracy (%)"
     _paint(left, run, percent, "viridis", (bottom, top), name)
-    left.set_title(f"{short(run[0].title)}, {count(len(run), 'seed')}", fontsize=8)
+    title = f"{printable(run[0].title)}, {count(len(run), 'seed')}"
+    left.set_title(textwrap.fill(title, 55, max_lines=2, placeholder="…"), fontsize=8)
     for axes in right:
         lost = 100 * losses_of(run).mean(axis=0)
         reach = max(np.nanmax(np.abs(lost)), _LEAST_RANGE_POINTS)
