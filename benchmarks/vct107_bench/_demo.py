@@ -39,15 +39,11 @@ k = 10
 
 [label]
 mode = "trusted"
-
-[split]
-test_per_year = 6
-min_train_per_year = 8
 """
 
 _OWN_PHOTOS = """\
 These pictures were drawn and their drift was planted, so the scores say nothing about real photos.
-To use your own, lay them out as label/year/*.jpg, or list them in a CSV like {manifest}. Then:
+To use your own, put them in a folder for each class, or list them in a CSV like {manifest}. Then:
   vct107 init my-set --from FOLDER-OR-CSV
   vct107 build my-set
   vct107 bench temporal my-set"""

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from vct107._periods import months_of
 
+_SAME_GAP = 0.05  # Gaps that differ by no more than this share are shown as one.
 _MOST_GAPS_SHOWN = 6  # In one direction: all those of four periods.
 
 
@@ -37,11 +38,13 @@ def mean_dates(details: Mapping[str, Any]) -> NDArray[np.float64]:
 def gap_groups(gaps_years: ArrayLike, periods_apart: ArrayLike) -> list[NDArray[np.bool_]]:
     """Group pairs of periods for a table or a curve, in the order of their gaps.
 
-    Real dates give almost every pair a gap of its own. Where those are too many to read, pairs that are
-    equally many periods apart go together.
+    Real dates give almost every pair a gap of its own. Those that hardly differ go together and, where they
+    are still too many to read, all pairs that are equally many periods apart.
     """
     gaps = np.asarray(gaps_years, float)
-    keys = gaps.round(2)
-    if len(np.unique(np.abs(keys[keys != 0]))) > _MOST_GAPS_SHOWN:
+    lengths = np.unique(np.abs(gaps[gaps != 0]))
+    distinct = lengths[np.diff(lengths, prepend=-np.inf) > _SAME_GAP * lengths]
+    keys = np.sign(gaps) * np.searchsorted(distinct, np.abs(gaps), side="right")
+    if len(distinct) > _MOST_GAPS_SHOWN:
         keys = np.asarray(periods_apart, float)
     return sorted((keys == key for key in np.unique(keys)), key=lambda group: float(gaps[group].mean()))

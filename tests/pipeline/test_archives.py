@@ -258,6 +258,12 @@ def test_embeddings_alone_are_the_studies_vectors_and_what_needs_pixels_says_so(
         built.picture_places(rows)
 
 
+def test_equal_embeddings_under_two_labels_are_not_taken_for_one_file(tmp_path):
+    rows = rows_of("a", ["2010"], 10) + rows_of("b", ["2010"], 10)
+    rows[0]["like"] = rows[10]["like"] = "a blank screen"
+    assert build(archive(tmp_path, rows))["export"]["kept"] == 20
+
+
 def test_new_embeddings_replace_the_old_ones_and_move_no_row(by_quarter):
     before, vectors = sides(by_quarter), np.load(by_quarter / "vectors.npy")
     np.save(by_quarter / "vectors.npy", vectors[:, :48])

@@ -24,12 +24,12 @@ from vct107._workspace import Workspace
 
 SMALL_MODEL = "facebook/dinov2-small"
 
-# The example recipe of the manual.
+# The recipe of the builds that the manual measures.
 FLOWERS_RECIPE = {
     "name": "flowers",
     "periods": ["2007-2009", "2010-2012", "2013-2015"],
     "embed": {"model": SMALL_MODEL},
-    "cluster": {"k": 10},
+    "cluster": {"k": 10, "min_owners": 2},
     "label": {"mode": "trusted"},
     "split": {"test_per_year": 8, "min_train_per_year": 10},
 }

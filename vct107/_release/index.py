@@ -28,7 +28,7 @@ COLUMNS = {
     "period": "The run of years, quarters or months that holds the upload.",
     "license": "The photo's own licence.",
     "page_url": "The photo's page at the source.",
-    "sha256": "The hash of the picture's file, as the source gave it. Without one, that of its embedding.",
+    "sha256": "The hash of the picture's file, as the source gave it. Without one, of its id and embedding.",
     "attribution": "The credit to give with it: title, author, licence and link.",
     "label_basis": "What its label rests on: source, agreed, seen or inferred.",
 }

@@ -1,6 +1,6 @@
 """Everything that belongs to some photos or owners. Nothing is changed here."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from vct107._losses import read_losses
 from vct107._packs import Pictures
 from vct107._placeholders import Placeholders
 from vct107._sources import SERVICES
+from vct107._sources.embeddings import sha256_without_image
 from vct107._sources.replies import Replies
 from vct107._workspace import Workspace
 
@@ -51,8 +52,10 @@ def table_rows(path: Path) -> Iterator[dict[str, Any]]:
             yield from batch.to_pylist()
 
 
-def _sha256s(row: Mapping[str, Any]) -> Iterable[str]:
-    return filter(None, (row.get("sha256"), row.get("released_sha256"), row.get("embedding_sha256")))
+def _sha256s(row: Mapping[str, Any]) -> Iterator[str]:
+    yield from filter(None, (row.get("sha256"), row.get("released_sha256")))
+    if embedding_sha256 := row.get("embedding_sha256"):
+        yield from (embedding_sha256, sha256_without_image(row["id"], embedding_sha256))
 
 
 def _stored_rows(workspace: Workspace) -> Iterator[Mapping[str, Any]]:

@@ -27,6 +27,14 @@ def read_embeddings(file: Path, rows: Sequence[int]) -> NDArray[np.float32]:
     return embeddings
 
 
+def sha256_without_image(photo_id: str, embedding_sha256: str) -> str:
+    """Return what stands for the image's hash in a row that has only an embedding.
+
+    The id is part of it, since different images can have one embedding, as after a crop.
+    """
+    return hashlib.sha256(f"{embedding_sha256}:{photo_id}".encode()).hexdigest()
+
+
 class EmbeddingHashes:
     """The SHA-256 of each row of a file as little-endian float32, and the first row that is unusable."""
 

@@ -15,6 +15,7 @@ from vct107._net.client import NotYetError
 from vct107._net.schedule import NotAskedError, SilentHostError
 from vct107._packs import PHOTOS_PER_PACK, Arrival, Pictures, Place
 from vct107._placeholders import Placeholders
+from vct107._sources.embeddings import sha256_without_image
 from vct107._sources.release import Fetched
 from vct107._stages.base import Job
 
@@ -158,7 +159,8 @@ class Intake:
     def _row(self, photo: Row, placeholders: Placeholders) -> Row:
         if (arrival := self._arrival(photo)) is None:
             if _can_do_without(photo):
-                return {"id": photo["id"], "outcome": KEPT, "sha256": photo["embedding_sha256"]}
+                sha256 = sha256_without_image(photo["id"], photo["embedding_sha256"])
+                return {"id": photo["id"], "outcome": KEPT, "sha256": sha256}
             loss = self._losses[photo["id"]]
             return {"id": photo["id"], "outcome": loss.outcome, "detail": loss.detail}
         try:
