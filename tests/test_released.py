@@ -108,7 +108,7 @@ def test_a_workspace_of_format_1_keeps_its_defaults_and_a_new_one_does_not(root)
 def test_a_workspace_of_format_1_passes_over_a_split_column_until_it_asks_for_the_new_split(root):
     manifest = root / "photos" / "manifest.csv"
     write_manifest(manifest, [row | {"split": "train"} for row in read_manifest(manifest)])
-    build(root)
+    assert "keeps drawing its own split" in cli_here("build", root).stderr
     assert_as_released(root)
     recipe = (root / "vct107.toml").read_text()
     (root / "vct107.toml").write_text(recipe[: recipe.index("[split]")])

@@ -165,9 +165,8 @@ def _lists_the_same(job: Job, state: dict[str, Any]) -> bool:
         cells = []
         for label, year, table in cell_tables(rows):
             cell = job.workspace.cell(label, year)
-            if not cell.record("collect") or cell.table("collect", columns).select(columns) != table.select(
-                columns
-            ):
+            stored = cell.table("collect").select(columns) if cell.record("collect") else None
+            if stored is None or stored != table.select(columns):
                 return False
             cells.append([label, year])
     return bool(cells == state["cells"])

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from vct107._cell import KEPT, stage_table
+from vct107._console import notice
 from vct107._ledger import Ledger
 from vct107._maths.auto_periods import Choice, choose_periods, extend_periods, whole_units
 from vct107._maths.partition import lot
 from vct107._periods import Calendar, years_in
+from vct107._recipe import TEST_SHARE
 from vct107._sources.base import Photo, Request, credit
 from vct107._stages.base import Job
 from vct107._stages.collect_ids import keep_ids_of_moved_files
@@ -72,6 +74,7 @@ def sort_into(
         rows.execute(f"CREATE TABLE found ({_FIELDS})")
         rows.executemany(f"INSERT INTO found VALUES ({', '.join('?' * len(Photo._fields))})", photos)
         keep_ids_of_moved_files(rows, job)
+        _pass_over_sides_in_format_1(rows, job)
         if not periods:
             periods, choice = _periods_from_data(rows, job)
         photos = _in_turn(rows, job)
@@ -168,7 +171,6 @@ class _Sorter:
     def __init__(self, rows: sqlite3.Connection, job: Job) -> None:
         self._rows, self._source, self._tombstones = rows, job.recipe.source, job.tombstones
         self._topic_of = {entry.name: entry.topic for entry in job.recipe.classes}
-        self._ignores_sides = ignores_split_column(job)
         self._periods_are_listed = bool(job.recipe.listed_periods)
         self._taken: Counter[tuple[str, int]] = Counter()
         rows.execute(f"CREATE TABLE kept ({', '.join(_NAMES)}, PRIMARY KEY (label, id))")
@@ -183,8 +185,6 @@ class _Sorter:
         row: dict[str, Any] = photo._asdict() | {"year": None, "period": None}
         if photo.uploaded:
             row |= {"year": int(photo.uploaded[:4]), "period": calendar.period_of(photo.uploaded)}
-        if self._ignores_sides:
-            row["released_side"] = None
         row["topic"] = self._topic_of.get(photo.label) or photo.topic
         link = photo.page_url or photo.url
         row["attribution"] = photo.attribution or credit(None, photo.owner, photo.license, link)
@@ -221,10 +221,15 @@ class _Sorter:
         return KEPT
 
 
-def ignores_split_column(job: Job) -> bool:
+def _pass_over_sides_in_format_1(rows: sqlite3.Connection, job: Job) -> None:
     """A workspace of format 1 drew its own split, and goes on so until its recipe sets `test_share`."""
-    recipe = job.recipe
-    return job.workspace.from_format_1 and recipe.split.test_share is None and not recipe.is_fetched
+    if not job.workspace.from_format_1 or job.recipe.split.test_share:
+        return
+    if rows.execute("UPDATE found SET released_side = NULL WHERE released_side IS NOT NULL").rowcount:
+        notice(
+            "collect: this workspace keeps drawing its own split. To obey the source's, set "
+            f"split.test_share = {TEST_SHARE} instead of the quotas, and build with --resplit."
+        )
 
 
 def _table(rows: Iterable[tuple[Any, ...]]) -> pa.Table:
