@@ -7,12 +7,13 @@ from contextlib import closing
 from typing import NamedTuple
 
 from vct107._census import Census
-from vct107._console import count, print_table
+from vct107._console import count, print_table, printable
 from vct107._encoder_spec import DEFAULT_MODEL
+from vct107._funnel import Tally
 from vct107._sources.service import Service
 from vct107._stages import collect, collect_checks
 from vct107._stages.base import Job
-from vct107._stages.collect_sort import cell_tables, sort_into
+from vct107._stages.collect_sort import cell_tables, reasons_in, sort_into
 from vct107._status import survey
 
 # Assumed. No live service was measured.
@@ -38,6 +39,7 @@ class Forecast(NamedTuple):
     local_bytes: int
     to_embed: int
     census: Census | None = None  # Unknown until the searches have run.
+    collected: Tally | None = None  # Likewise.
 
 
 def forecast(job: Job) -> Forecast:
@@ -47,11 +49,20 @@ def forecast(job: Job) -> Forecast:
     if state and funnel["collect"].done and (funnel["download"].done or not state["local"]):
         left = funnel["download"].pending
         to_embed = left + funnel["embed"].pending
-        return Forecast(0, funnel["collect"].kept, False, left, 0, to_embed, Census.collected(workspace))
+        return Forecast(
+            0,
+            funnel["collect"].kept,
+            False,
+            left,
+            0,
+            to_embed,
+            Census.collected(workspace),
+            funnel["collect"],
+        )
     if source.searches:
         return _of_searches(job)
     with closing(sqlite3.connect("")) as rows:
-        periods = sort_into(rows, job).periods
+        found = sort_into(rows, job)
         collect_checks.check(rows, workspace, first_time=workspace.read_state("collect") is None)
         photos = rows.execute("SELECT count(*) FROM kept").fetchone()[0]
         downloads = local_bytes = new = 0
@@ -61,9 +72,12 @@ def forecast(job: Job) -> Forecast:
             new += 1
             downloads += bool(url and not path)
             local_bytes += int(stamp.partition(":")[0]) if stamp else 0  # A stamp starts with the size.
-        census = Census.of(workspace, periods, cell_tables(rows))
+        census = Census.of(workspace, found.periods, cell_tables(rows))
+        collected = Tally(True, found.photos_in, photos, 0, reasons_in(rows), collect_checks.notes(found, {}))
     has_embedded = job.pinned.is_resolved and any(cell.record("embed") for cell in workspace.cells())
-    return Forecast(0, photos, False, downloads, local_bytes, new if has_embedded else photos, census)
+    return Forecast(
+        0, photos, False, downloads, local_bytes, new if has_embedded else photos, census, collected
+    )
 
 
 def _of_searches(job: Job) -> Forecast:
@@ -83,7 +97,8 @@ def _of_searches(job: Job) -> Forecast:
 
 def print_forecast(job: Job) -> None:
     plan, source, net = forecast(job), job.recipe.source, job.recipe.net
-    if plan.census:
+    if plan.census and plan.collected:
+        print(f"collect: {plan.collected}", *map(printable, plan.collected.notes), "", sep="\n")
         print(plan.census.table(), end="\n\n")
         if obstacles := plan.census.obstacles(job.workspace):
             print("This recipe cannot give a release.", *obstacles, "", sep="\n")

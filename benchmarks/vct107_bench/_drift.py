@@ -15,6 +15,7 @@ from vct107._errors import InputError
 from vct107._maths.similarity import unit
 from vct107_bench import distances
 from vct107_bench._coverage import Mask, left_out
+from vct107_bench._matrix import Matrix
 from vct107_bench._permutation import (
     LEVEL,
     Sides,
@@ -84,10 +85,7 @@ def run(
     enough, images = trained >= fewest, trained + timeline.counts(timeline.test)
     about = timeline.details | {"enough": {"train": fewest, "test": 0}}
     about |= {"left_out": left_out(enough, images, timeline.periods, timeline.labels)}
-    accuracy = {
-        label: np.mean([np.array(probe.details["by_class"][label], dtype=float) for probe in probes], axis=0)
-        for label in timeline.labels
-    }
+    accuracy = {label: _accuracies(probes, label) for label in timeline.labels}
     for name in names:
         started = time.perf_counter()
         with warnings.catch_warnings(record=True) as caught:
@@ -124,6 +122,22 @@ def run(
         )
 
 
+def _accuracies(probes: Sequence[ResultRecord], label: str) -> tuple[Matrix, Matrix]:
+    """Return at `[i, j]` the accuracy of period i's model on a class: in its own period, and in period j.
+
+    In both it chooses among the classes that i and j have in common, so a class that left causes no loss.
+    """
+
+    def mean_of(name: str) -> Matrix:
+        return np.asarray(np.mean([np.array(probe.details[name][label], float) for probe in probes], axis=0))
+
+    if "compared_by_class" not in probes[0].details:
+        away = mean_of("by_class")
+        return np.broadcast_to(away.diagonal()[:, None], away.shape), away
+    away = mean_of("compared_by_class")
+    return (away + mean_of("losses_by_class")).T, away  # At home, a model is the rival of period j's.
+
+
 class _Measurer:
     def __init__(
         self, timeline: Timeline, enough: Mask, distance: Distance, size: int, rng: np.random.Generator
@@ -141,13 +155,14 @@ class _Measurer:
         timeline, points = self._timeline, []
         with progress(title, int(measured.sum())) as advance:
             for code in np.flatnonzero(measured):
-                photos, matrix = timeline.train[timeline.train.label == code], accuracy[timeline.labels[code]]
+                photos = timeline.train[timeline.train.label == code]
+                at_home, away = accuracy[timeline.labels[code]]
                 vectors, owners = unit(timeline.features.of(photos)), owner_codes(photos.owner)
                 for a, b in (pair for pair, common in self._common.items() if common[code]):
                     rows = np.isin(photos.period, (a, b))
                     sample = vectors[rows], owners[rows], photos.period[rows] == b
                     distance, p = shift_test(self._distance, *sample, self._size, permutations, self._rng)
-                    losses = [_relative_loss(matrix[i, i], matrix[i, j]) for i, j in ((a, b), (b, a))]
+                    losses = [_relative_loss(at_home[i, j], away[i, j]) for i, j in ((a, b), (b, a))]
                     point = self._point(timeline.labels[code], timeline.topics[code], a, b)
                     points.append(
                         point

@@ -27,6 +27,18 @@ class Outcomes(NamedTuple):
     correct: Mask  # (models, images)
     compared: Mask
     rival: Mask
+    chose_again: bool = False  # False where those two are only the models' predictions among all classes.
+
+    def comparable(self, study: str, enough: Mask) -> Mask:
+        """Return, as (periods, periods, classes), the classes on which each loss is measured.
+
+        In the temporal study, a model that knows other classes than its rival has other ways to be wrong.
+        Unless both chose again, such a pair has no loss.
+        """
+        common = common_classes(enough)
+        if study != "temporal" or self.chose_again:
+            return common
+        return np.asarray(common & (enough[:, None] == enough[None]).all(axis=2, keepdims=True))
 
     @classmethod
     def as_predicted(cls, period: NDArray[np.int64], label: NDArray[np.int64], correct: Mask) -> "Outcomes":
@@ -41,6 +53,7 @@ class Evaluation(NamedTuple):
     plain_matrix: Matrix  # Of all test images, each weighing the same.
     by_class: Matrix  # (models, periods, classes)
     losses_by_class: Matrix | None  # The same shape: the rival's accuracy less the model's.
+    compared_by_class: Matrix | None  # The same shape: the model's accuracy in that comparison.
 
 
 def evaluate(study: str, outcomes: Outcomes, enough: Mask, years: NDArray[np.float64]) -> Evaluation:
@@ -55,10 +68,11 @@ def evaluate(study: str, outcomes: Outcomes, enough: Mask, years: NDArray[np.flo
     accuracies = hits / np.where(images > 0, images, np.nan)
     is_square = len(correct) == len(enough)
     counted = common if study == "temporal" and is_square else common.diagonal().T
-    by_class, losses = np.where(counted, accuracies, np.nan), None
+    by_class, losses, compared = np.where(counted, accuracies, np.nan), None, None
     if is_square and len(enough) > 1:
-        lost = _hits(outcomes.rival, outcomes, images) - _hits(outcomes.compared, outcomes, images)
-        losses = np.where(common, lost / images.clip(1), np.nan)
+        measured = np.where(outcomes.comparable(study, enough), images.clip(1), np.nan)
+        own, rival = (_hits(right, outcomes, images) for right in (outcomes.compared, outcomes.rival))
+        compared, losses = own / measured, (rival - own) / measured
     matrix, plain = known_mean(by_class, axis=2), hits.sum(axis=2) / images.sum(axis=1).clip(1)
     metrics = summarise(matrix, years, None if losses is None else known_mean(losses, axis=2))
     metrics["plain_mean"] = float(plain.mean())
@@ -71,9 +85,10 @@ def evaluate(study: str, outcomes: Outcomes, enough: Mask, years: NDArray[np.flo
         thesis |= {"forgetting": forgetting(matrix), "plain_average_accuracy": float(plain_steps.mean())}
         metrics = thesis | metrics
     elif study == "monitor":
-        later, plain_later = _pooled(hits[:, 1:], images[1:], enough[1:])
-        metrics = {"later_accuracy": float(later[0]), "plain_later_accuracy": float(plain_later[0])}
-    return Evaluation(metrics, matrix, plain, by_class, losses)
+        # Period by period, or a class that came last would weigh as much as one that was always there.
+        later, plain_later = known_mean(matrix[0, 1:]), hits[0, 1:].sum() / images[1:].sum()
+        metrics = {"later_accuracy": float(later), "plain_later_accuracy": float(plain_later)}
+    return Evaluation(metrics, matrix, plain, by_class, losses, compared)
 
 
 def summarise(matrix: Matrix, years: NDArray[np.float64], losses: Matrix | None = None) -> dict[str, float]:

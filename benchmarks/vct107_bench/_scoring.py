@@ -39,7 +39,9 @@ def scored(
     outcomes = Outcomes.as_predicted(test.period, test.label, np.array(guesses) == test.label)
     if scores is not None and not timeline.enough.all():
         compared, rival = _among_common_classes(timeline, guesses, scores)
-        outcomes = outcomes._replace(compared=compared == test.label, rival=rival == test.label)
+        outcomes = outcomes._replace(
+            compared=compared == test.label, rival=rival == test.label, chose_again=True
+        )
         predictions.compared, predictions.rival = by_name(compared), by_name(rival)
     evaluation = evaluate(study, outcomes, timeline.enough, np.array(timeline.mean_dates))
     details = timeline.details | _details(timeline, evaluation)
@@ -84,6 +86,8 @@ def _details(timeline: Timeline, evaluation: Evaluation) -> dict[str, Any]:
     if (losses := evaluation.losses_by_class) is not None:
         details |= {"losses": _listed(known_mean(losses, axis=2))}
         details |= {"losses_by_class": by_class(losses), "losses_by_topic": by_topic(losses)}
+    if evaluation.compared_by_class is not None and not enough.all():
+        details["compared_by_class"] = by_class(evaluation.compared_by_class)
     return details
 
 

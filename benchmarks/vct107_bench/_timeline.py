@@ -148,15 +148,22 @@ class Timeline:
         timeline = self if (self.enough.sum(axis=1) >= 2).any() else replace(self, fewest=Enough(1, 1))
         stays = timeline.enough.sum(axis=1) >= 2
         if not stays.any():
+            advice = "Choose longer periods in its recipe."
+            if len(self.test) and not np.intersect1d(self.train.period, self.test.period).size:
+                advice = (
+                    "Its own split parts them by time. To study ageing, have each period split: "
+                    'write split = "" in [source.columns], and build with --resplit.'
+                )
             raise InputError(
-                f"No period of {self.name} has two classes with both training and test images. "
-                "Choose longer periods in its recipe."
+                f"No period of {self.name} has two classes with both training and test images. {advice}"
             )
         if stays.all():
             return timeline
         thin = [period for period, kept in zip(self.periods, stays, strict=True) if not kept]
         if not quiet:
-            notice(f"Left out, with enough images of under two classes: {some(thin)}.")
+            notice(
+                f"Leaving out the periods in which fewer than two classes have enough images: {some(thin)}."
+            )
 
         def narrowed(photos: Photos) -> Photos:
             kept = photos[stays[photos.period]]

@@ -10,6 +10,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from support.archives import archive, rows_of
 from support.models import save_tiny_dinov2
 from support.workspaces import SMALL_MODEL, build, released, write_recipe
 from vct107 import InputError
@@ -152,3 +153,33 @@ def test_no_other_file_opens_as_a_model_or_is_overwritten(reference, tmp_path, r
     path.write_bytes(pickle.dumps([]))
     assert "not a model" in run("fit", reference, path, expect=2).stderr
     assert path.read_bytes() == pickle.dumps([])
+
+
+def test_a_class_that_was_renamed_is_not_learned_against_itself(tmp_path, run):
+    rows, model = (
+        rows_of("cat", ["2010", "2020"], 30) + rows_of("dog", ["2010", "2020"], 30),
+        tmp_path / "m.npz",
+    )
+
+    def with_cats_as(name):
+        build(archive(tmp_path, [row | {"label": name} if row["label"] == "cat" else row for row in rows]))
+        return tmp_path
+
+    run("fit", with_cats_as("cat"), model, "--period", "2010")
+    assert (
+        "learned the images of 'feline' as 'cat'"
+        in run("fit", with_cats_as("feline"), model, expect=2).stderr
+    )
+    run("fit", with_cats_as("Cat"), model)
+    assert (Model.read(model).about.labels, Model.read(model).learner.counts_.tolist()) == (
+        ["cat", "dog"],
+        [48, 48],
+    )
+
+
+def test_a_split_by_time_is_monitored_and_the_studies_say_what_they_need(tmp_path, run):
+    rows = [row for label in "ab" for row in rows_of(label, ["2010", "2020"], 30)]
+    build(archive(tmp_path, [row | {"split": "train" if row["date"] == "2010" else "test"} for row in rows]))
+    run("fit", tmp_path, model := tmp_path / "m.npz")
+    assert "has learned" not in run("monitor", model, tmp_path).stderr
+    assert 'write split = ""' in run("bench", "temporal", tmp_path, expect=2).stderr

@@ -48,14 +48,40 @@ def test_each_entry_is_the_balanced_accuracy_on_the_common_classes_and_the_rest_
         assert all(words in report for words in ("new in 2003", "gone after 2003", "too rare in 2003"))
 
 
-def test_a_model_loses_nothing_by_knowing_a_class_that_its_rival_lacks():
+def with_a_lookalike_that_goes():
     """The gone class 2 looks just like class 0, so the first model often answers with it."""
     label, period, row = np.indices((3, 2, 80)).reshape(3, -1)
     vectors = np.eye(8)[label % 2] + 0.1 * np.random.default_rng(0).normal(size=(len(label), 8))
     kept = (label < 2) | (period == 0)
-    (record,) = probe_records(
-        timeline_of(vectors[kept], label[kept], period[kept], [None] * 400, row[kept] < 30)
-    )
+    return timeline_of(vectors[kept], label[kept], period[kept], [None] * 400, row[kept] < 30)
+
+
+def test_drift_finds_no_loss_where_a_class_has_only_gone():
+    probes = probe_records(timeline := with_a_lookalike_that_goes())
+    (record,) = _drift.run(timeline, probes, ["centroid"], 20, 3)
+    assert [point["losses"] for point in record.details["classes"]] == [[0, 0], [0, 0]]
+
+
+def test_outside_predictions_have_no_loss_between_periods_with_different_classes():
+    (probe,) = probe_records(timeline := with_a_lookalike_that_goes())
+    guesses = [np.searchsorted(timeline.labels, names) for names in probe.predictions.predicted.values()]
+    outside = probe.model_copy(update={"method": "outside", **scored(timeline, guesses)})
+    assert outside.details["losses"] == [[0, None], [None, 0]]
+    entries = {entry.method: entry for entry in rank([probe, outside])[0].entries}
+    assert ("drop" in entries["outside"].intervals, "drop" in entries["outside"].metrics) == (False, False)
+    assert entries["linear-probe"].intervals["drop"] == (0, 0)
+    assert "made elsewhere have no loss" in text_of([outside])
+
+
+def test_the_back_test_weighs_a_late_class_only_in_its_own_periods():
+    timeline = uneven([[20, 20, 0]] * 4 + [[20, 20, 20]])
+    never_late = np.where(timeline.test.label == 2, 0, timeline.test.label)
+    metrics = scored(timeline, [never_late], "monitor")["metrics"]
+    assert metrics["later_accuracy"] == pytest.approx((3 + 2 / 3) / 4)
+
+
+def test_a_model_loses_nothing_by_knowing_a_class_that_its_rival_lacks():
+    (record,) = probe_records(with_a_lookalike_that_goes())
     assert record.details["matrix"][0][1] < 0.85
     assert record.details["losses"] == [[0, 0], [0, 0]]
     assert rank([record])[0].entries[0].intervals["drop"] == (0, 0)
@@ -128,7 +154,7 @@ def test_periods_with_one_class_in_common_have_no_drop():
 def test_a_nearly_empty_period_is_left_out_and_named_and_a_tiny_dataset_still_runs():
     timeline = uneven([[20, 20], [20, 2], [20, 20]]).comparable()
     assert (timeline.periods, timeline.mean_dates) == (["2000", "2006"], [2000.5, 2006.5])
-    assert "under two classes: 2003" in text_of(probe_records(timeline))
+    assert "have enough images there: 2003" in text_of(probe_records(timeline))
     assert "drop" in probe_records(uneven([[4, 4], [4, 4]]).comparable())[0].metrics
     with pytest.raises(InputError, match="two classes with both training and test images"):
         uneven([[3, 3], [3, 3]]).comparable()

@@ -104,6 +104,18 @@ def test_a_date_too_coarse_for_its_period_is_rejected_with_that_reason(tmp_path,
     )
 
 
+def test_a_dry_run_tells_what_would_be_rejected_and_why(tmp_path):
+    root = archive(tmp_path, rows_of("a", ["1/1/2021", "2/1/2021", "3/1/2021"], 2), periods="quarter")
+    said = cli_here("build", root, "--dry-run").stdout
+    assert "6 in, 2 kept, rejected 4 coarse_date" in said
+    assert "source.date_order" in said
+
+
+def test_a_dash_is_no_owner(tmp_path):
+    build(archive(tmp_path, rows_of("a", ["2021"], 5, Artist="-")))
+    assert {row["owner"] for row in released(tmp_path)} == {None}
+
+
 def test_own_data_is_not_cut_and_per_year_samples_all_months_alike(tmp_path):
     root = archive(tmp_path, rows_of("a", MONTHS[:12], 260))
     assert build(root, "collect")["collect"]["kept"] == 3120

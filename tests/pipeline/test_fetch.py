@@ -72,7 +72,7 @@ def test_a_class_or_period_that_has_died_keeps_the_numbering_and_breaks_nothing(
     assert vct107.load_dataset(copy, split="test").features["label"].names == ["boat", "lamp", "tree"]
     assert list(datasets.load_dataset(str(copy / "release"), "2021")) == ["train"]
     assert probe_record(copy).details["periods"] == ["2008"]
-    assert "Left out" in capsys.readouterr().err
+    assert "Leaving out" in capsys.readouterr().err
 
 
 def test_pending_downloads_are_reported_and_the_next_run_goes_on(online, tmp_path, capsys):

@@ -16,7 +16,7 @@ from vct107._workspace import Workspace
 
 
 def work_left(root):
-    return forecast(Job(Workspace.open(root)))._replace(census=None)
+    return forecast(Job(Workspace.open(root)))._replace(census=None, collected=None)
 
 
 def test_the_thesis_recipe_has_every_setting_of_the_thesis(tmp_path):

@@ -114,4 +114,4 @@ def probe_records(timeline, shots=200, seeds=1):
 
 
 def probe_record(root):
-    return probe_records(Timeline.of(open_workspace(root)), shots=20)[0]
+    return probe_records(Timeline.of(open_workspace(root)).comparable(), shots=20)[0]

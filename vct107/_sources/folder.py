@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from vct107._console import count, notice
+from vct107._console import count, notice, some
 from vct107._errors import InputError
 from vct107._settings import clean_text
 from vct107._sources.base import FileSource, Photo, Request, id_of
@@ -58,6 +58,14 @@ class Folder(FileSource):
                 f"{top} holds no image with a date in a folder of its class. Lay it out as cat/2010/a.jpg, "
                 "or as cat/a.jpg where EXIF or the name has the date. Or list the images in a table."
             )
+        if against := layout.against_exif:
+            request.notes.append(
+                f"For {count(against.total(), 'image')}, EXIF contradicts the folder, whose date was taken."
+            )
+            folders = some([folder for folder, _ in against.most_common()])
+            notice(
+                f"collect: EXIF contradicts the dates of {folders}. Rename a folder whose name is no date."
+            )
         if unlabelled:
             notice(f"collect: passed over {count(unlabelled, 'file')} in {top} but in no label's folder.")
 
@@ -67,6 +75,7 @@ class _Layout:
 
     def __init__(self, top: Path, ours: set[Path], request: Request) -> None:
         self._top = top
+        self.against_exif: Counter[str] = Counter()  # By folder: the images whose EXIF has another date.
         starts = Counter(tuple(path.split("/")[:-1][:2]) for path, _ in walk(top, ours) if "/" in path)
         outer = {start[0] for start in starts}
         inner = {start[1] for start in starts if len(start) == 2}
@@ -76,8 +85,17 @@ class _Layout:
                 f"The folders of {top} are dates, such as {min(outer)!r}, where classes should be. "
                 "Put the class first, as in cat/2010/a.jpg, or list the images in a table."
             )
-        self._has_splits = has_inner_classes and len(outer) > 1 and all(map(split_named, outer))
-        self._side_of = sides_of(outer, request) if self._has_splits else {}
+        splits = {name for name in outer if split_named(name)}
+        in_splits = {start[1] for start in starts if len(start) == 2 and start[0] in splits}
+        if not in_splits or any(map(is_dated, in_splits)):  # Then `train` is a class, as beside `bus`.
+            splits = set()
+        if len(splits) > 1 and splits != outer and not request.from_format_1:
+            raise InputError(
+                f"{top} holds splits, such as {min(splits)!r}, and beside them {min(outer - splits)!r}, "
+                "which is none. Move that out, or rename the classes that are named like splits."
+            )
+        self._has_splits = splits == outer and (len(splits) > 1 or len(in_splits) > 1)
+        self._side_of = sides_of(outer, request) if self._has_splits and len(splits) > 1 else {}
         labels: Counter[str] = Counter()
         for start, files in starts.items():
             if folders := self._below_split(list(start)):
@@ -93,7 +111,9 @@ class _Layout:
             raise InputError(f"The name {os.fsencode(file)!r} is not UTF-8. Rename it.")
         suffix = posixpath.splitext(path)[1].lower()
         is_image = suffix not in _SIDECARS and suffix not in _VIDEOS
-        date, basis = date_of(file, folders[1:]) if is_image else Dated(None, None)
+        date, basis, contradicts_exif = date_of(file, folders[1:]) if is_image else Dated(None, None)
+        if contradicts_exif:
+            self.against_exif[posixpath.dirname(path)] += 1
         label = _label(folders[0])
         return Photo(
             label=self._class_of.get(label, label),

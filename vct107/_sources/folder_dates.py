@@ -41,6 +41,7 @@ _UNSET_CLOCKS = ("1970:01:01", "1980:01:01", "2000:01:01 00:00:00")
 class Dated(NamedTuple):
     date: str | None
     basis: str | None  # "folder", "exif" or "name"
+    contradicts_exif: bool = False
 
 
 class _FolderDate(NamedTuple):
@@ -51,13 +52,17 @@ class _FolderDate(NamedTuple):
 def date_of(file: Path, folders: Sequence[str]) -> Dated:
     """Date a file that is in `folders`, which are those below its class's folder, outermost first."""
     stated, likely = _folder_date(tuple(folders))
+    taken, edited = exif_times(file)
+    exif_days = [day for time in taken if (day := _exif_day(time))]
     if len(stated) < len("2011-05-02"):
-        taken, edited = exif_times(file)
-        own = [*((_exif_day(time), "exif") for time in taken), (day_in_name(file.name), "name")]
+        own = [*((day, "exif") for day in exif_days), (day_in_name(file.name), "name")]
         for day, basis in [*own, (_exif_day(edited), "exif")]:
             if day and day.startswith(stated):
                 return Dated(day, basis)
-    return Dated(likely, "folder") if likely else Dated(None, None)
+    if not likely:
+        return Dated(None, None)
+    month = stated[: len("2011-05")]  # An album may be named for the first day of a trip.
+    return Dated(likely, "folder", bool(exif_days) and not exif_days[0].startswith(month))
 
 
 def is_dated(folder: str) -> bool:

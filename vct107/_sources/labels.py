@@ -33,10 +33,15 @@ def class_names(counts: Mapping[str, int], request: Request) -> dict[str, str]:
     return names
 
 
+def case_key(label: str) -> str:
+    """Return what labels share that differ only in case."""
+    return _WORD.sub(lambda word: word[0].lower(), label)
+
+
 def _by_case(labels: Iterable[str]) -> defaultdict[str, list[str]]:
     groups = defaultdict(list)
     for label in sorted(labels):
-        groups[_WORD.sub(lambda word: word[0].lower(), label)].append(label)
+        groups[case_key(label)].append(label)
     return groups
 
 

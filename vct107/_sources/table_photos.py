@@ -60,6 +60,7 @@ class TablePhotos:
     ) -> None:
         self._table, self._columns, self._request = table, columns, request
         self._folder, self._is_published = folder, is_published
+        self._gaps = _GAPS if request.from_format_1 else _GAPS | {"-"}  # exiftool's mark of a missing tag.
         self._headings = dict(columns.headings)
         self._hashes = EmbeddingHashes(embeddings_file) if embeddings_file else None
         self._dates = DateColumn(table.name, self._headings["uploaded"], date_order)
@@ -91,7 +92,7 @@ class TablePhotos:
                     image, is_blank = cell, False
                 elif text := clean_text(written := self._table.text(record, heading)):
                     is_blank = False
-                    if text not in _GAPS or role in {"label", "id"}:
+                    if text not in self._gaps or role in {"label", "id"}:
                         # The file system knows a path as it was written.
                         values[role] = written.rstrip("\0") if role == "path" else text
             if not (is_blank or image) and _is_footer(record, values):

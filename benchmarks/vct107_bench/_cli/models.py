@@ -158,7 +158,7 @@ def monitor(
     model = Model.read(path)
     if is_workspace(data):
         timeline = from_workspace.timeline_for(model, Built(data), device, backbone)
-        period = timeline.periods[timeline.place_of(period) if period else timeline.train.period.max()]
+        period = timeline.periods[timeline.place_of(period) if period else -1]
         if period in model.about.periods:
             notice(f"The model has learned {period}, so these photos may not be new to it.")
         new = watching.from_workspace(timeline, period)

@@ -93,17 +93,18 @@ class Rescoring:
 
     def _drops(self, outcomes: list[list[Outcomes]]) -> dict[int, Floats]:
         """Resample the drop of each entry that has a model for each period."""
-        weights = Weighting.of_drop(self.enough).of_images(self._period, self._label)
-        if self.study == "continual" and not self.weighs_classes:  # Such records pool their periods.
-            weights = (weights > 0) / max(1, int(np.count_nonzero(weights)))
-        terms = {
-            n: np.array([(weights * seed.rival - weights * seed.compared).sum(axis=0) for seed in run])
-            for n, run in enumerate(outcomes)
-            if len(run[0].correct) > 1
-        }
-        if not (terms and weights.any()):
-            return {}
-        return dict(zip(terms, self._resample([*terms.values()], weights.sum(axis=0)), strict=True))
+        drops = {}
+        for n, run in enumerate(outcomes):
+            weighting = Weighting.of_drop(run[0].comparable(self.study, self.enough))
+            weights = weighting.of_images(self._period, self._label)
+            if self.study == "continual" and not self.weighs_classes:  # Such records pool their periods.
+                weights = (weights > 0) / max(1, int(np.count_nonzero(weights)))
+            if len(run[0].correct) > 1 and weights.any():
+                terms = np.array(
+                    [(weights * seed.rival - weights * seed.compared).sum(axis=0) for seed in run]
+                )
+                (drops[n],) = self._resample([terms], weights.sum(axis=0))
+        return drops
 
     def _resample(self, terms: list[Floats], weights: Floats) -> list[Floats]:
         """Resample each entry's (seeds, images) terms, whose sum over the images is a seed's score.
@@ -154,7 +155,9 @@ class Rescoring:
 
         outcomes = Outcomes.as_predicted(*self._cells(keys), correct(stored.predicted))
         if stored.compared:
-            return outcomes._replace(compared=correct(stored.compared), rival=correct(stored.rival))
+            return outcomes._replace(
+                compared=correct(stored.compared), rival=correct(stored.rival), chose_again=True
+            )
         return outcomes
 
 

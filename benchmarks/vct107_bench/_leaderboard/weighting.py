@@ -27,15 +27,15 @@ class Weighting(NamedTuple):
         if study == "lifetime":
             return cls(periods, _normalised(common_classes(enough).diagonal().T[None]))
         if study == "monitor":  # Its first period is not scored.
-            later = enough[1:].any(axis=0)
-            return cls(periods.clip(max=1), _normalised(np.array([[np.zeros_like(later), later]])))
+            later = common_classes(enough).diagonal().T & (periods > 0)[:, None]
+            return cls(periods, _normalised(later[None]))
         return cls(np.zeros_like(periods), _normalised(np.tile(enough.any(axis=0), (models, 1, 1))))
 
     @classmethod
-    def of_drop(cls, enough: Mask) -> "Weighting":
-        """Return the weights of the losses whose mean is `drop`."""
-        others = ~np.eye(len(enough), dtype=bool)
-        return cls(np.arange(len(enough)), _normalised(common_classes(enough) & others[:, :, None]))
+    def of_drop(cls, comparable: Mask) -> "Weighting":
+        """Return the weights of the losses whose mean is `drop`, given the classes that each is on."""
+        others = ~np.eye(len(comparable), dtype=bool)
+        return cls(np.arange(len(comparable)), _normalised(comparable & others[:, :, None]))
 
     def counts(self, period: Indices, label: Indices) -> Indices:
         """Count images, as (blocks, classes)."""

@@ -9,6 +9,7 @@ from vct107._console import count, some
 from vct107._encoder_spec import EncoderSpec
 from vct107._errors import InputError
 from vct107._settings import choices
+from vct107._sources.labels import case_key
 from vct107_bench._model.file import About, Examples, Model
 from vct107_bench.learners import NoUpdate
 from vct107_bench.learners._probes import Probe
@@ -31,6 +32,17 @@ def untrained(
     about = About(learner=learner, C=C, seed=0, labels=labels, periods=[], encoder=encoder, source=source)
     nothing = Examples(np.empty((0, 0), np.float32), np.empty(0, np.int64), np.empty(0, np.str_))
     return Model(about, make_learner(learner, 0, C, device), nothing)
+
+
+def as_model_spells(model: Model, labels: Sequence[str]) -> list[str]:
+    """Return the labels, with the model's spelling for one that differs from its class only in case.
+
+    As in a build, two spellings that are both in use stay two classes.
+    """
+    free = {*model.about.labels} - {*labels}
+    spelling_of = {case_key(label): label for label in sorted(free)}
+    known = {*model.about.labels}
+    return [label if label in known else spelling_of.get(case_key(label), label) for label in labels]
 
 
 def codes_in(model: Model, labels: Sequence[str]) -> NDArray[np.int64]:

@@ -63,6 +63,7 @@ def update(model: Model, folder: Path, period: str, device: str, backbone: Path 
             f"The model has learned {period!r} already. Give these photos another name, with --period."
         )
     found = _embed(_labels_in(folder), model.encoder(device, backbone))
+    found = found._replace(labels=fitting.as_model_spells(model, found.labels))
     codes = fitting.codes_in(model, found.labels)
     if (known := np.isin(found.labels, fitting.learned_labels(model))).any():
         accuracy = (model.learner.predict(found.vectors[known]) == codes[known]).mean()

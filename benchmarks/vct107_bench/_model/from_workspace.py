@@ -1,6 +1,7 @@
 """`fit` on a workspace: its periods in turn, each with any class that it brings."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,8 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vct107._built import Built
+from vct107._console import notice, some
 from vct107._errors import InputError
 from vct107._files import digest, whole_path
+from vct107._periods import months_of, normalise_period
 from vct107_bench._features import features_of, job_for, timeline_with
 from vct107_bench._matrix import balanced_accuracy
 from vct107_bench._model import fitting
@@ -67,6 +70,7 @@ def learn_periods(model: Model, timeline: Timeline, periods: list[str], shots: i
 
     Of a period that the model has learned, only the classes that it lacks are new.
     """
+    timeline = replace(timeline, labels=fitting.as_model_spells(model, timeline.labels))
     test, rows = timeline.test, []
     chosen, known = _chosen(timeline, periods, model.about.periods), fitting.learned_labels(model)
     test_vectors = timeline.features.of(test) if len(test) else None
@@ -84,6 +88,8 @@ def learn_periods(model: Model, timeline: Timeline, periods: list[str], shots: i
         ]
 
     if is_fitted:
+        _check_no_class_is_renamed(model, timeline, is_unknown)
+        _tell_of_overlap(model.about.periods, [timeline.periods[period] for period in chosen])
         rows.append(["before", *accuracies()])
     for period in chosen:
         name, photos = timeline.periods[period], timeline.train[timeline.train.period == period]
@@ -100,6 +106,33 @@ def learn_periods(model: Model, timeline: Timeline, periods: list[str], shots: i
         fitting.learn(model, name, Examples(timeline.features.of(photos), codes, owner_hashes(photos)))
         rows.append([f"after {name}", *accuracies()])
     yield from in_parts(Table(["balanced test accuracy (%)", *timeline.periods], rows))
+
+
+def _check_no_class_is_renamed(model: Model, timeline: Timeline, is_unknown: NDArray[np.bool_]) -> None:
+    """Under two names, one class would be learned against itself."""
+    reference = model.reference
+    for code in np.flatnonzero(is_unknown):
+        photos = timeline.train[timeline.train.label == code]
+        vectors = {vector.tobytes() for vector in timeline.features.of(photos)} if len(photos) else set()
+        is_there = np.array([vector.tobytes() in vectors for vector in reference.vectors])
+        shares = np.bincount(reference.labels, is_there) / np.bincount(reference.labels).clip(1)
+        if shares.max() > 0.5:
+            raise InputError(
+                f"The model learned the images of {timeline.labels[code]!r} as "
+                f"{model.about.labels[int(shares.argmax())]!r}. Fit a new model, under the new names."
+            )
+
+
+def _tell_of_overlap(learned: list[str], chosen: list[str]) -> None:
+    months: set[int] = set()
+    for period in learned:
+        with suppress(ValueError):  # Class folders may be learned under any name.
+            months.update(months_of(normalise_period(period)))
+    if again := [period for period in chosen if period not in learned and months & {*months_of(period)}]:
+        notice(
+            f"The model has learned the months of {some(again)} under other periods, so some images may "
+            "count twice. A new model avoids that."
+        )
 
 
 def owner_hashes(photos: Photos) -> NDArray[np.str_]:

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from scipy.stats import binom
 
 from vct107._console import notice, some
-from vct107._errors import InputError
 from vct107._files import digest
 from vct107_bench._model import folders
 from vct107_bench._model.file import Model
@@ -29,9 +28,10 @@ class Unlabelled(NamedTuple):
 
 
 def from_workspace(timeline: Timeline, period: str) -> Unlabelled:
-    photos = timeline.train[timeline.train.period == timeline.place_of(period)]
-    if not len(photos):
-        raise InputError(f"{period} has no training images to look at. Choose another with --period.")
+    index = timeline.place_of(period)
+    photos = timeline.train[timeline.train.period == index]
+    if not len(photos):  # The source's own split may test on a whole period.
+        photos = timeline.test[timeline.test.period == index]
     photos = photos[_at_most(len(photos))]
     return Unlabelled(photos.id.tolist(), timeline.features.of(photos), owner_hashes(photos).tolist())
 

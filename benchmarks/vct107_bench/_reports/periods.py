@@ -18,7 +18,7 @@ _MOST_TICKS = 24
 def classes_left_out(details: Mapping[str, Any], consequence: str) -> Iterator[Block]:
     """Name the periods and classes that a record leaves out. `consequence` says what follows from it."""
     if thin := details.get("thin_periods"):
-        yield f"Left out, with enough images of under two classes: {some(thin)}."
+        yield f"Left out, since fewer than two classes have enough images there: {some(thin)}."
     if not (left_out := details.get("left_out")):
         return
     periods, enough = details["periods"], details["enough"]
@@ -59,6 +59,8 @@ def _status(reasons: Mapping[str, str], periods: Sequence[str]) -> str:
     rare = [
         [*run] for is_rare, run in groupby(periods, lambda period: reasons.get(period) == TOO_RARE) if is_rare
     ]
+    if len(there) == 1 and rare:
+        return f"only in {there[0]}, and too rare there"
     parts = []
     if NEW in reasons.values():
         parts.append(f"new in {there[0]}")

@@ -46,8 +46,13 @@ def report(records: Sequence[ResultRecord]) -> Iterator[Block]:
     yield _resolution(details)
     yield from classes_left_out(details, _PAIRWISE)
     if has_uneven_classes(first):
-        yield "So the entries above are on different classes. These compare like with like:"
+        yield (
+            "So the entries above are on different classes, and a model may answer with one that the tested "
+            "period lacks. These compare like with like:"
+        )
         yield from in_parts(_matrix_table(first, losses_of(first), "points lost to the test period's model"))
+        if first[0].predictions and not first[0].predictions.compared:
+            yield "Predictions that were made elsewhere have no loss between periods with different classes."
     if np.isnan(matrices_of(first)).any():
         yield "Two periods with under two classes in common have no figure."
     if len(periods) == 1:

@@ -12,7 +12,7 @@ from email.utils import formatdate
 import pytest
 
 from support.hosts import Answer, Server, calls_during_pauses, in_turn, most_at_once, picture
-from support.killing import kill_build
+from support.killing import kill_build, kill_command
 from support.services import Flaky, World, shots
 from support.sources import QUICK, everything_in, workspace_on
 from support.workspaces import build, cli, contents, funnel, rejected, released, write_manifest, write_recipe
@@ -120,7 +120,8 @@ def test_one_picture_under_many_urls_is_a_placeholder_in_every_cell(site, server
     world.special = {shot.id: Answer(picture(7, "PNG")) for shot in world.shots[::4]}
     world.special |= {shot.id: Answer(picture(8)) for shot in world.shots[1:12:4]}
     assert download(write_recipe(root, periods=["2001-2005"]))["rejected"] == {}
-    kill_build(write_recipe(root, periods=["2001-2020"]), "*/placeholders.json", 1)
+    write_recipe(root, periods=["2001-2020"])
+    kill_command(["build", root, "--until", "download"], "*/placeholders.json", 1)
     assert download(root) == {"in": 80, "kept": 60, "pending": 0, "rejected": {"placeholder": 20}}
     assert set(asked(server).values()) == {1}
 

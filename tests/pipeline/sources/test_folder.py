@@ -266,3 +266,21 @@ def test_outer_folders_are_splits_only_if_all_are_and_classes_are_inside(tmp_pat
         "classes": [("test", None), ("train", None)],
         "vehicles": [("bus", None), ("train", None)],
     }
+
+
+def test_a_folder_that_exif_contradicts_dates_its_images_and_is_named(tmp_path, capsys):
+    for folder in ("Backup 2025-01-15", "1001", "2024-07-01 Trip"):
+        (tmp_path / "photos" / "cat" / folder).mkdir(parents=True)
+        shutil.copy(TURNED_HEIC, tmp_path / "photos" / "cat" / folder)  # It is of 31 July 2024.
+    photos = Folder(kind="folder", path="photos").photos(request := Request(tmp_path))
+    assert [photo.uploaded for photo in photos] == ["1001", "2024-07-01", "2025-01-15"]
+    assert request.notes == ["For 2 images, EXIF contradicts the folder, whose date was taken."]
+    assert "cat/1001, cat/Backup 2025-01-15." in capsys.readouterr().err
+
+
+def test_a_split_is_never_taken_for_a_class(tmp_path):
+    make(tmp_path / "photos", "train/cat/2010/a.jpg", "train/dog/2010/a.jpg")
+    assert [(photo.label, photo.released_side) for photo in read(tmp_path)] == [("cat", None), ("dog", None)]
+    make(tmp_path / "photos", "test/cat/2010/a.jpg", "unlabeled/2010/a.jpg")
+    with pytest.raises(InputError, match="holds splits, such as 'test', and beside them 'unlabeled'"):
+        read(tmp_path)
