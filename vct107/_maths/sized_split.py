@@ -9,7 +9,7 @@ from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -75,17 +75,20 @@ def sized_split(
         np.fromiter((end == side for ends in outcomes.values() for end in ends), bool, len(sides))
         for side in (TRAIN, TEST)
     )
-    is_alone = np.bincount(images.group)[images.group] == 1
+    is_alone = (np.bincount(images.group) == 1)[images.group]
     is_reserve = (
         trains & images.can_test & (images.bound == _Side.OPEN) & (is_alone | by_image[images.stratum])
     )
-    owner_here = images.group.astype(np.int64) * len(images.strata) + images.stratum
+    trains_here = np.concatenate(
+        [np.isin(codes := images.pair_codes(rows), codes[trains[rows]]) for rows in images.rows_of.values()]
+    )
+    trains_anywhere = (np.bincount(images.group, trains) > 0)[images.group]
     is_large = targets.images >= _FEWEST_TO_PART
     return SizedSplit(
         outcomes,
         {label: is_reserve[rows] for label, rows in images.rows_of.items()},
-        parted=images.named(images.count(tests & np.isin(owner_here, owner_here[trains])) > 0),
-        sharing_owners=images.named(images.count(tests & np.isin(images.group, images.group[trains])) > 0),
+        parted=images.named(images.count(tests & trains_here) > 0),
+        sharing_owners=images.named(images.count(tests & trains_anywhere) > 0),
         untested=images.named(is_large & (images.count(tests) == 0)),
         untrained=images.named(is_large & (images.count(trains) == 0)),
     )
@@ -124,8 +127,8 @@ class _Images:
                 group.append(number)
                 lots.append(int.from_bytes(lot(rules.seed, photo.id)))
                 bound.append(_SIDES[photo.side or (TEST if TEST in photo.copies else None)])
-        self.stratum, self.group, self.lot = np.array(stratum), np.array(group), np.array(lots)
-        self.bound, self.can_test = np.array(bound), np.array(can_test, dtype=bool)
+        self.stratum, self.group, self.lot = np.asarray(stratum), np.asarray(group), np.asarray(lots)
+        self.bound, self.can_test = np.asarray(bound), np.array(can_test, dtype=bool)
         self.group_lot, self.group_bound = np.array(group_lots), np.array(released_sides)
         self.voted = np.array(voted, dtype=bool)
         groups = len(self.group_bound)
@@ -140,6 +143,17 @@ class _Images:
     def named(self, chosen: NDArray[np.bool_]) -> list[tuple[str, str]]:
         """Return the class and period of each chosen stratum."""
         return [self.strata[index] for index in np.flatnonzero(chosen)]
+
+    def pairs(self, rows: slice) -> NDArray[np.int32]:
+        """Return a row for each group and stratum of a class: those two, its images and the testable ones."""
+        pairs, pair = np.unique(self.pair_codes(rows), return_inverse=True)
+        testable = np.bincount(pair[self.can_test[rows]], minlength=len(pairs))
+        columns = *np.divmod(pairs, len(self.strata)), np.bincount(pair), testable
+        return np.column_stack(columns).astype(np.int32)
+
+    def pair_codes(self, rows: slice) -> NDArray[np.int64]:
+        """Return a number for each image that stands for its group and its stratum together."""
+        return np.asarray(self.group[rows].astype(np.int64) * len(self.strata) + self.stratum[rows])
 
     def count(self, chosen: NDArray[np.bool_]) -> NDArray[np.intp]:
         """Return how many of the chosen images each stratum has."""
@@ -171,12 +185,10 @@ class _GroupChooser:
         self._test = images.count((sides == _Side.TEST) & images.can_test).tolist()
         self._train = images.count(sides != _Side.TEST).tolist()
         # A row for each group and stratum, sorted by group: the stratum, its images and the testable ones.
-        strata = len(images.strata)
-        pairs, pair = np.unique(images.group.astype(np.int64) * strata + images.stratum, return_inverse=True)
-        self._group_of_pair = pairs // strata
-        testable = np.bincount(pair[images.can_test], minlength=len(pairs))
-        self._pairs = np.column_stack([pairs % strata, np.bincount(pair), testable])
-        self._starts = np.searchsorted(self._group_of_pair, np.arange(len(self._sides) + 1))
+        pairs = np.concatenate([images.pairs(rows) for rows in images.rows_of.values()])
+        pairs = pairs[np.argsort(pairs[:, 0], kind="stable")]
+        self._group_of_pair, self._pairs = pairs[:, 0], pairs[:, 1:]
+        self._starts = np.searchsorted(self._group_of_pair, np.arange(len(self._sides) + 1, dtype=np.int32))
 
     def choose(self) -> NDArray[np.int8]:
         """Return each group's side."""
@@ -195,7 +207,7 @@ class _GroupChooser:
             if self._test[stratum] < self._fewest[stratum] and self._change(group, with_need=True) < 0:
                 self._take(group)
 
-    def _open(self, groups: NDArray[np.int64]) -> list[int]:
+    def _open(self, groups: NDArray[np.integer[Any]]) -> list[int]:
         """Return those of the groups that have no side yet, by their lots, and those with all votes first."""
         groups = groups[self._sides[groups] == _Side.OPEN]
         return [
@@ -257,7 +269,7 @@ def _part_where_needed(images: _Images, targets: _Targets, sides: NDArray[np.int
 
 def _first_by_lot(images: _Images, among: NDArray[np.bool_], most: NDArray[np.int64]) -> NDArray[np.intp]:
     """Return the rows of up to `most[stratum]` images of each stratum."""
-    rows = np.flatnonzero(among)
+    rows = np.flatnonzero(among & (most > 0)[images.stratum])
     rows = rows[np.lexsort([images.lot[rows], ~images.voted[rows], images.stratum[rows]])]
     strata = images.stratum[rows]
     return np.asarray(rows[np.arange(len(rows)) - np.searchsorted(strata, strata) < most[strata]])
