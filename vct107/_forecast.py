@@ -24,7 +24,7 @@ _ROW_BYTES = 500  # A photo's share of the replies and the tables.
 _GPU_PER_S = 1000.0  # Nor was a GPU.
 
 # Measured on two cores, in docs/speed.md and docs/scale.md.
-_REST_S = (86 + 220) / 1_070_000  # For a photo: collect, and dedup through export.
+_REST_S = (86 + 155) / 1_070_000  # For a photo: collect, and dedup through export.
 _MODELS = {  # The vector's length, and the photos a second.
     DEFAULT_MODEL: (768, {"fp32": 3.3, "auto": 6.0, "int8": 9.3}),
     "facebook/dinov2-small": (384, {"fp32": 10.6, "auto": 24.0, "int8": 27.6}),
