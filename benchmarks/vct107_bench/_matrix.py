@@ -86,7 +86,8 @@ def evaluate(study: str, outcomes: Outcomes, enough: Mask, years: NDArray[np.flo
         metrics = thesis | metrics
     elif study == "monitor":
         # Period by period, or a class that came last would weigh as much as one that was always there.
-        later, plain_later = known_mean(matrix[0, 1:]), hits[0, 1:].sum() / images[1:].sum()
+        by_period = known_mean(np.where(enough, accuracies[0], np.nan), axis=1)
+        later, plain_later = known_mean(by_period[1:]), hits[0, 1:].sum() / images[1:].sum()
         metrics = {"later_accuracy": float(later), "plain_later_accuracy": float(plain_later)}
     return Evaluation(metrics, matrix, plain, by_class, losses, compared)
 

@@ -27,7 +27,7 @@ class Weighting(NamedTuple):
         if study == "lifetime":
             return cls(periods, _normalised(common_classes(enough).diagonal().T[None]))
         if study == "monitor":  # Its first period is not scored.
-            later = common_classes(enough).diagonal().T & (periods > 0)[:, None]
+            later = enough & (periods > 0)[:, None]
             return cls(periods, _normalised(later[None]))
         return cls(np.zeros_like(periods), _normalised(np.tile(enough.any(axis=0), (models, 1, 1))))
 
