@@ -202,7 +202,7 @@ def status(
     notes += [f"Looking mislabelled, and left to review: {left:,}"] if (left := reviews_left(job)) else []
     if as_json:
         stages = {name: tally.as_json() for name, tally in funnel.items()}
-        dates = (job.workspace.read_state("collect") or {}).get("dates", {})
+        dates = job.workspace.collected("dates", {})
         about = {"stages": stages, "periods": job.workspace.periods, "dates": dates}
         print(json.dumps(about | {"notes": notes, "next": next_step(job, funnel)}, indent=1))
         return

@@ -50,7 +50,7 @@ class Workspace:
     @property
     def periods(self) -> list[str]:
         """Those that the recipe lists, or else those of the last collection."""
-        return self.recipe.listed_periods or self._collected("periods", [])
+        return self.recipe.listed_periods or self.collected("periods", [])
 
     @property
     def years(self) -> list[int]:
@@ -59,14 +59,15 @@ class Workspace:
     @property
     def has_own_split(self) -> bool:
         """Whether the source says of some images on which side they are."""
-        return bool(self._collected("with_sides", 0))
+        return bool(self.collected("with_sides", 0))
 
     @property
     def test_share(self) -> float | None:
         """The share to test where the split is sized to the data, and None where the quotas apply."""
         return self.recipe.split.test_share or (TEST_SHARE if self.has_own_split else None)
 
-    def _collected(self, key: str, default: Any) -> Any:
+    def collected(self, key: str, default: Any = None) -> Any:
+        """Return one entry of what the last collection recorded."""
         return (self.read_state("collect") or {}).get(key, default)
 
     @property
@@ -87,7 +88,7 @@ class Workspace:
 
     def cells(self) -> list[Cell]:
         """The cells of the last collection, by label and year."""
-        return [self.cell(label, year) for label, year in self._collected("cells", [])]
+        return [self.cell(label, year) for label, year in self.collected("cells", [])]
 
     def stored_cells(self, label: str | None = None) -> list[Cell]:
         """The cells on disk, also of classes and years that have left the recipe. Without `label`, all."""

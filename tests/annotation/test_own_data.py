@@ -7,7 +7,14 @@ import pytest
 
 from support.annotation import ROSTER, is_right, laid_out, made_up, plant, small_cells, votes_in, work
 from support.archives import sides
-from support.workspaces import build, cli_here, read_manifest, released, write_manifest, write_recipe
+from support.workspaces import (
+    build,
+    cli_here,
+    edit_manifest,
+    read_manifest,
+    released,
+    write_recipe,
+)
 from vct107._annotation.log import Log
 
 
@@ -19,11 +26,6 @@ def sized(root, cells, periods, **how):
     write_recipe(root, periods=periods, source=source, cluster={"k": 8}, label=label)
     build(plant(root, cells, **how))
     return root
-
-
-def edit_manifest(root, change):
-    manifest = root / "photos" / "manifest.csv"
-    write_manifest(manifest, [row | change(row) for row in read_manifest(manifest)])
 
 
 def uneven_cells():

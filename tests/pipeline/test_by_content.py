@@ -14,10 +14,10 @@ from support.workspaces import (
     build,
     cli_here,
     contents,
+    edit_manifest,
     funnel,
     read_manifest,
     released,
-    write_manifest,
     write_recipe,
 )
 from vct107 import _encoder
@@ -26,11 +26,6 @@ from vct107._built import Built
 
 def forbid_embedding(monkeypatch):
     monkeypatch.setattr(_encoder, "load_backbone", lambda *_: pytest.fail("the model was loaded"))
-
-
-def edit_manifest(root, change):
-    manifest = root / "photos" / "manifest.csv"
-    write_manifest(manifest, [row | change(row) for row in read_manifest(manifest)])
 
 
 def rename_boats(row):

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 import vct107
+from support.archives import sides
 from support.models import save_tiny_dinov2
 from support.workspaces import (
     build,
@@ -24,10 +25,6 @@ from vct107 import _encoder
 @pytest.fixture
 def no_model(monkeypatch):
     monkeypatch.setattr(_encoder, "load_backbone", lambda *_: pytest.fail("the model was loaded"))
-
-
-def sides(root):
-    return {row["id"]: row["split"] for row in released(root)}
 
 
 @pytest.mark.usefixtures("no_model")

@@ -65,6 +65,12 @@ def write_manifest(path, rows):
         writer.writerows(rows)
 
 
+def edit_manifest(root, change):
+    """Update each row of the workspace's manifest with what `change` returns for it."""
+    manifest = root / "photos" / "manifest.csv"
+    write_manifest(manifest, [row | change(row) for row in read_manifest(manifest)])
+
+
 def build(root, until="export", **options):
     """Build in this process, and hold the funnel to its sums."""
     stages = STAGE_NAMES[: STAGE_NAMES.index(until) + 1]

@@ -35,9 +35,9 @@ def lay_out(job: Job, cells: Sequence[Cell], log: Log, is_shared: Callable[[Row]
 
     A photo that `is_shared` with another cell gets no turn: a verdict there may reject it after its votes.
     """
-    pool = Candidates(job, cells, "cluster")
+    pool, rules = Candidates(job, cells, "cluster"), Rules.of(job.workspace)
     if isinstance(pool.rules, SizedRules):
-        lines = _sized_lines(pool, pool.rules, partial(_still_in, job, log, is_shared))
+        lines = _sized_lines(pool, pool.rules, partial(_still_in, job, log, rules, is_shared))
     else:
         lines = _quota_lines(pool, pool.rules, cells)
     for label, line in lines:
@@ -49,7 +49,7 @@ def lay_out(job: Job, cells: Sequence[Cell], log: Log, is_shared: Callable[[Row]
                 if is_shared(row):
                     row["turn"] = None
             cell.write(WORKLIST, stage_table(rows, **COLUMNS), fingerprint="", photos_in=len(rows))
-    return Index(job.workspace, log).rebuild(cells, Rules.of(job.workspace), job.encoder_spec.key)
+    return Index(job.workspace, log).rebuild(cells, rules, job.encoder_spec.key)
 
 
 def _quota_lines(pool: Candidates, rules: partition.Rules, cells: Sequence[Cell]) -> Iterator[_Line]:
@@ -91,14 +91,14 @@ def _sized_lines(
 
 
 def _still_in(
-    job: Job, log: Log, is_shared: Callable[[Row], bool], cell: Cell, photos: list[Candidate]
+    job: Job, log: Log, rules: Rules, is_shared: Callable[[Row], bool], cell: Cell, photos: list[Candidate]
 ) -> list[Candidate]:
     """Return the photos of a cell that no verdict has rejected, each marked if it has all its votes."""
     rows = cell.kept("cluster", download=["sha256"]).to_pylist()
     keys = [photo_key(row["id"], row["sha256"]) for row in rows]
     unordered = Worklist(cell.label, cell.year, [keys], keys, by_turn=[], planned=set(), parts=[])
     verdicts = log.standing(cell.label, cell.year, job.verdict_head[0])
-    judgement = Judgement(unordered, verdicts, Rules.of(job.workspace))
+    judgement = Judgement(unordered, verdicts, rules)
     rejected = {*filter(judgement.has_verdict, keys)} - judgement.accepted
     rejected |= judgement.voted_down | judgement.flagged
     return [

@@ -58,7 +58,7 @@ class Job:
     @property
     def precomputed(self) -> EncoderSpec | None:
         """The spec of `source.embeddings` as it was last collected, if the recipe names such a file."""
-        space = (self.workspace.read_state("collect") or {}).get("embeddings")
+        space = self.workspace.collected("embeddings")
         return EncoderSpec.precomputed(space) if space else None
 
     @cached_property
