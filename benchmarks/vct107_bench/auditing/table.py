@@ -1,0 +1,128 @@
+"""What an audit works on: a table of dated images, and one model's predictions for them."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vct107.encoder.spec import EncoderSpec
+from vct107.maths.similarity import find_copies
+from vct107.workspace.recipe import DedupSettings
+from vct107_bench.data.stores import Reader, Texts
+from vct107_bench.statistics.owners import owner_codes
+
+NO_LABEL = -1
+ABSTAINED = -1
+
+Mask = NDArray[np.bool_]
+Rows = NDArray[np.intp]
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Predictions:
+    """One model's answer for each row of an `AuditTable`.
+
+    Attributes
+    ----------
+    names : list of str
+        The table's classes, followed by the model's classes that match none of them.
+    predicted : ndarray of shape (n_images,)
+        An index into `names`, or `ABSTAINED`. An abstention counts as a mistake.
+    confidence : ndarray of shape (n_images,), optional
+        The probability that the model gave its answer, or NaN where it is not known.
+    probabilities : ndarray of shape (n_images, n_classes), optional
+        The probability of each of the table's classes. A log has none.
+    """
+
+    names: list[str]
+    predicted: NDArray[np.int64]
+    confidence: Floats | None = None
+    probabilities: NDArray[np.float32] | None = None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class AuditTable:
+    """Dated images, of which any may lack its label or its pixels.
+
+    Attributes
+    ----------
+    name : str
+        The data's name in the report.
+    classes, periods : list of str
+        The labels in order, and the periods that have an image, oldest first.
+    id, date, owner, path : ndarray of str of shape (n_images,)
+        Each image's unique name, its ISO date, who took it (or None), and its path or URL (or None).
+    label, period : ndarray of shape (n_images,)
+        Each image's index in `classes` (or `NO_LABEL`) and in `periods`.
+    is_trained_on : ndarray of shape (n_images,)
+        Whether the user's model may have learned the image. Such an image is never scored.
+    is_handpicked : ndarray of shape (n_images,)
+        Whether it has a label only because it was chosen for retraining. Such an image is never scored.
+    columns : dict of str to ndarray
+        The user's other columns, as text or None.
+    embeddings : ndarray of shape (n_images, n_features), optional
+        They are not normalised. `encoder_spec` says what made them.
+    readers : list, optional
+        For each image, a function that returns the bytes of its file, or None if it has none.
+    logged : Predictions, optional
+        The predictions, if the data is a log.
+    left_out : dict of str to int
+        The number of rows that are not in the table, by the reason in words.
+    notes : list of str
+        Sentences for the report, on what was assumed in reading the data.
+    workspace : Path, optional
+        The workspace that the data is, if it is one.
+    """
+
+    name: str
+    classes: list[str]
+    periods: list[str]
+    id: Texts
+    date: Texts
+    owner: Texts
+    path: Texts
+    label: NDArray[np.int64]
+    period: NDArray[np.int64]
+    is_trained_on: Mask
+    is_handpicked: Mask
+    columns: dict[str, Texts] = field(default_factory=dict)
+    embeddings: NDArray[np.float32] | None = None
+    encoder_spec: EncoderSpec | None = None
+    readers: list[Reader | None] | None = None
+    logged: Predictions | None = None
+    left_out: dict[str, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    workspace: Path | None = None
+
+    def __len__(self) -> int:
+        return len(self.id)
+
+    @cached_property
+    def is_labelled(self) -> Mask:
+        return np.asarray(self.label != NO_LABEL)
+
+    @cached_property
+    def is_scored(self) -> Mask:
+        """Whether each image is a fair test of the model."""
+        return self.is_labelled & ~self.is_trained_on & ~self.is_handpicked
+
+    @cached_property
+    def group(self) -> Rows:
+        """A number for each owner, which is the unit of every interval and stays on one side of every split.
+
+        A near copy of an earlier image of its class joins the owner of that image.
+        """
+        group = owner_codes(self.owner)
+        if self.embeddings is None:
+            return group
+        dedup = DedupSettings()
+        for label in np.unique(self.label[self.is_labelled]):
+            rows = np.flatnonzero(self.label == label)
+            rows = rows[np.argsort(self.date[rows], kind="stable")]
+            owners = self.owner[rows].tolist()
+            copies = find_copies(self.embeddings[rows], owners, dedup.threshold, dedup.between_owners)
+            group[rows[list(copies)]] = group[rows[[copy.keeper for copy in copies.values()]]]
+        return np.unique(group, return_inverse=True)[1]
