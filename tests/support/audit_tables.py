@@ -41,7 +41,7 @@ def simulated_log(rng, accuracy, images=200, shares=None, per_owner=1, owner_eff
 
     An owner has `per_owner` images of one class and month, and `owner_effect` is their spread in logits.
     """
-    n_periods, n_classes = accuracy.shape
+    n_classes = accuracy.shape[1]
     shares = np.ones(accuracy.shape) if shares is None else np.broadcast_to(shares, accuracy.shape)
     owners = images // per_owner
     label = np.concatenate([rng.choice(n_classes, owners, p=share / share.sum()) for share in shares])
