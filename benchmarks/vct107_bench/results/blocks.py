@@ -1,12 +1,10 @@
 """The parts of a report, and their forms in a terminal, in Markdown and in HTML. Every text stays text."""
 
-import base64
 import statistics
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 from pydantic import BaseModel
@@ -15,8 +13,8 @@ from vct107.release.card import as_markdown_text
 from vct107.utils.console import print_table, printable
 from vct107.utils.files import write_bytes
 from vct107_bench.results.figure_files import encode, figure_style, is_our_figure
+from vct107_bench.results.templates import render_template
 from vct107_bench.utils.outputs import check_file
-from vct107_bench.utils.text import without_controls
 
 
 class Heading(NamedTuple):
@@ -154,13 +152,4 @@ def as_html_fragment(blocks: Iterable[Block]) -> str:
 
 
 def _rendered(template: str, blocks: Iterable[Block]) -> str:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("vct107_bench.results", "."),
-        autoescape=True,
-        finalize=lambda value: without_controls(value) if isinstance(value, str) else value,
-        undefined=jinja2.StrictUndefined,
-    )
-    kinds = [(type(block).__name__, block) for block in blocks]
-    return templates.get_template(template).render(
-        blocks=kinds, encode=lambda png: base64.b64encode(png).decode()
-    )
+    return render_template(f"results/{template}", blocks=[(type(block).__name__, block) for block in blocks])
