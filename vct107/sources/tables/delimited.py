@@ -33,6 +33,7 @@ class DelimitedTable(Table):
             self._header = best_header(_possible_headers(file, text), lacks)
         self.name, self.header_position = str(file), f"line {self._header.number}"
         self.headings = [clean_text(cell) for cell in self._header.cells]
+        self.delimiter = self._header.delimiter
 
     def records(self) -> Iterator[Record]:
         keys, padding = unique_headings(self.headings), [""] * len(self.headings)

@@ -1,0 +1,177 @@
+"""Asking for labels in two files of the audit's folder, and taking in those that people have typed there."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from vct107.utils.console import count, some
+from vct107_bench.auditing.table import ABSTAINED, AuditTable, Mask, Predictions, Rows
+from vct107_bench.data.label_lists import (
+    CHOSEN_FILE,
+    SAMPLE_FILE,
+    LabelList,
+    append_to_list,
+    read_lists,
+    typed_labels,
+)
+
+_NEARLY_ALL = 0.9  # People skip some images, so a set counts as done when this share of it has labels.
+_MIN_LATER_IMAGES = 15  # So many images of a second sample hardly ever postdate all of the first by chance.
+
+
+def draw_sample(table: AuditTable, budget: int, rng: np.random.Generator) -> Rows:
+    """Return `budget` random rows of the latest period that lacks labels, in random order.
+
+    Handpicked images may be drawn too, since a sample without them would lack the hardest images.
+    """
+    lacks_label = ~table.is_labelled & ~table.is_trained_on
+    if not lacks_label.any():
+        return np.empty(0, np.intp)
+    in_period = table.period == table.period[lacks_label].max()
+    return rng.permutation(np.flatnonzero(in_period & ~table.is_scored & ~table.is_trained_on))[:budget]
+
+
+def write_label_files(
+    out: Path, table: AuditTable, sample_rows: Rows, chosen_rows: Rows
+) -> tuple[Rows, Rows]:
+    """Write the lists of images to label, and return the rows of each that still wait for a label.
+
+    A list only grows, so no label is lost and nobody's place in it moves. Of each period it gets as many
+    images as it has fewer than were asked for. So a rerun adds nothing, and a new period or a larger budget
+    does. The lists hold no predictions, which would sway whoever labels.
+    """
+    sample, chosen = read_lists(out, table.id, table.classes)
+    listed_sample, listed_chosen = _rows_of(table, sample), _rows_of(table, chosen)
+    sample_rows, chosen_rows = np.asarray(sample_rows, np.intp), np.asarray(chosen_rows, np.intp)
+    more_sample = _later_than_listed(table, sample_rows, listed_sample)
+    if not len(more_sample):
+        more_sample = _shortfall(table, sample_rows, listed_sample)
+    more_chosen = _shortfall(table, chosen_rows[~table.is_labelled[chosen_rows]], listed_chosen)
+    append_to_list(out / SAMPLE_FILE, _described(table, more_sample), table.classes)
+    append_to_list(out / CHOSEN_FILE, _described(table, more_chosen), table.classes)
+
+    is_waiting = ~table.is_labelled & ~_is_among(table, typed_labels(sample, chosen))
+    in_sample, in_chosen = np.append(listed_sample, more_sample), np.append(listed_chosen, more_chosen)
+    return in_sample[is_waiting[in_sample]], in_chosen[is_waiting[in_chosen]]
+
+
+def with_given_labels(table: AuditTable, out: Path) -> AuditTable:
+    """Return the table with the labels that were typed into the lists in `out`.
+
+    New classes follow the table's own. A label in the data itself wins over one in a list. An image that has
+    its label only because it was chosen for retraining is marked as handpicked, wherever it was typed.
+    """
+    sample, chosen = read_lists(out, table.id, table.classes)
+    if not any((sample.labels, sample.unknown, chosen.labels, chosen.unknown)):
+        return table
+    typed = typed_labels(sample, chosen)
+    is_typed = _is_among(table, typed)
+    given = np.flatnonzero(is_typed & ~table.is_labelled)
+    names = [typed[image] for image in table.id[given]]
+    new_classes = sorted(set(names) - set(table.classes))
+    classes = [*table.classes, *_spelled_as_logged(new_classes, table.logged)]
+    index_of = {name: index for index, name in enumerate([*table.classes, *new_classes])}
+    label = table.label.copy()
+    label[given] = [index_of[name] for name in names]
+    overruled = [
+        table.id[row]
+        for row in np.flatnonzero(is_typed & table.is_labelled)
+        if typed[table.id[row]] != table.classes[table.label[row]]
+    ]
+    merged = replace(
+        table,
+        classes=classes,
+        label=label,
+        logged=table.logged and _with_classes(table.logged, classes),
+        notes=[*table.notes, *_notes(len(given), new_classes, overruled, sample.unknown + chosen.unknown)],
+    )
+    return replace(merged, is_handpicked=table.is_handpicked | _is_handpicked(merged, sample, chosen))
+
+
+def _rows_of(table: AuditTable, listed: LabelList) -> Rows:
+    """Return the rows of a list's images, in the list's order."""
+    row_of = {image: row for row, image in enumerate(table.id) if image in listed.labels}
+    return np.array([row_of[image] for image in listed.labels], np.intp)
+
+
+def _is_among(table: AuditTable, labels: dict[str, str]) -> Mask:
+    return np.array([image in labels for image in table.id], bool)
+
+
+def _shortfall(table: AuditTable, wanted: Rows, listed: Rows) -> Rows:
+    """Return those of the wanted rows that bring each period of a list up to the wanted number."""
+    is_kept = np.zeros(len(wanted), bool)
+    for period in np.unique(table.period[wanted]):
+        in_period = table.period[wanted] == period
+        missing = in_period.sum() - (table.period[listed] == period).sum()
+        is_kept[np.flatnonzero(in_period & ~np.isin(wanted, listed))[: max(0, missing)]] = True
+    return wanted[is_kept]
+
+
+def _later_than_listed(table: AuditTable, sample: Rows, listed: Rows) -> Rows:
+    """Return the sample's images that came after its period was first sampled, if that has grown much."""
+    earlier = listed[np.isin(table.period[listed], table.period[sample])]
+    if not len(earlier):
+        return sample[:0]
+    later = sample[table.date[sample] > table.date[earlier].max()]
+    return later if len(later) >= max(_MIN_LATER_IMAGES, len(sample) / 3) else sample[:0]
+
+
+def _described(table: AuditTable, rows: Rows) -> list[dict[str, str]]:
+    return [
+        {
+            "id": table.id[row],
+            "path": table.path[row] or "",
+            "date": table.date[row],
+            "period": table.periods[table.period[row]],
+        }
+        for row in rows
+    ]
+
+
+def _spelled_as_logged(new_classes: list[str], logged: Predictions | None) -> list[str]:
+    """Spell each new class as the log does, if the model has predicted it."""
+    known = {name.casefold(): name for name in logged.names} if logged else {}
+    return [known.get(name.casefold(), name) for name in new_classes]
+
+
+def _with_classes(logged: Predictions, classes: list[str]) -> Predictions:
+    """Return a log's predictions under names that start with `classes`."""
+    names = list(dict.fromkeys([*classes, *logged.names]))
+    moved_to = np.array([names.index(name) for name in logged.names] + [ABSTAINED], np.int64)
+    return replace(logged, names=names, predicted=moved_to[logged.predicted])
+
+
+def _is_handpicked(table: AuditTable, sample: LabelList, chosen: LabelList) -> Mask:
+    """Tell which images have a label only because they were chosen.
+
+    A chosen image would have one anyway if its period is done, or if it is in a sample that is done, or if
+    its label stands in the sample's own list.
+    """
+    is_chosen, is_sampled = _is_among(table, chosen.labels), _is_among(table, sample.labels)
+    is_handpicked = is_chosen & table.is_labelled & ~_is_among(table, typed_labels(sample))
+    for period in np.unique(table.period[is_handpicked]):
+        in_period = (table.period == period) & ~table.is_trained_on
+        for members in (in_period, in_period & is_sampled):
+            others = members & ~is_chosen
+            judged_by = others if others.any() else members
+            if judged_by.any() and table.is_labelled[judged_by].mean() >= _NEARLY_ALL:
+                is_handpicked &= ~members
+    return is_handpicked
+
+
+def _notes(given: int, new_classes: list[str], overruled: list[str], unknown: int) -> list[str]:
+    notes = []
+    if given:
+        notes.append(f"The lists of images to label gave {count(given, 'label')}.")
+    if new_classes:
+        notes.append(
+            f"These labels in the lists are new classes: {some(new_classes)}. If one is a slip of the "
+            "keyboard, correct it there."
+        )
+    if overruled:
+        notes.append(f"The data's own label counts where a list has another one: {some(overruled)}.")
+    if unknown:
+        notes.append(f"The lists label {count(unknown, 'image')} that the data no longer has.")
+    return notes

@@ -1,0 +1,133 @@
+"""The accuracy of a partly labelled period, narrowed by what the model says of the unlabelled images.
+
+This is PPI++ (Angelopoulos, Duchi and Zrnic, 2023) with owners as the units. A forecast of each image's part
+in the error is made from its confidence and predicted class. If the labelled images are forecast to be
+luckier than the period as a whole, the estimate is lowered by as much as such forecasts have proved right.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from vct107_bench.auditing.table import AuditTable, Floats, Mask, Predictions, Rows
+from vct107_bench.auditing.unlabelled.selection import PeriodImages, find_selection, selection_weights
+from vct107_bench.statistics.estimates import Estimate, Variance
+from vct107_bench.statistics.owners import accuracy_of, balanced_weights, owner_variance
+
+_FOLDS = 10
+_PRIOR_IMAGES = 8  # A predicted class's effect is shrunk as if so many more of its images had shown none.
+_FEW_UNLABELLED = 0.05  # Up to this share, the interval can afford to allow for any outcome of theirs.
+
+
+def powered_accuracy(
+    table: AuditTable,
+    predictions: Predictions,
+    correct: Floats,
+    period: int,
+    classes: Sequence[int] | Rows | None = None,
+    *,
+    balanced: bool = True,
+) -> Estimate:
+    """Return a period's accuracy from its labelled images, with the help of the others.
+
+    If the labelled images are not a random sample, they are weighted to stand for the period. Where that
+    cannot be done, the estimate is that of the labelled images alone, and has no interval.
+
+    Parameters
+    ----------
+    correct : array of shape (n_images,)
+        Each image's outcome, from 0 to 1. Only those of scored images are read.
+    period : int
+        The index of the period.
+    classes : sequence of int, optional
+        The classes that count, by default all. One without a label in the period is left out.
+    balanced : bool, default=True
+        Whether each class weighs the same, and not each image.
+    """
+    images = PeriodImages.of(table, predictions, period)
+    label, outcome = table.label[images.rows], np.asarray(correct[images.rows], float)
+    counts = images.is_scored if classes is None else images.is_scored & np.isin(label, classes)
+    if not counts.any():
+        return Estimate.of(math.nan, Variance.unknown("no image has a label"))
+    cells = label[counts] if balanced else np.zeros(counts.sum(), np.int64)
+    plain = accuracy_of(outcome[counts], images.owner[counts], cells)
+    if table.is_labelled[images.rows].all():
+        return plain
+
+    selection = find_selection(images)
+    if not selection.why_not_random:
+        return _narrowed(plain, images, counts, outcome[counts], cells)
+    weights = selection_weights(images, selection, outcome)
+    if not isinstance(weights, str):
+        return _weighted(outcome[counts], weights[counts], cells, images.owner[counts])
+    unlabelled = 1 - images.is_scored.mean()
+    if unlabelled <= _FEW_UNLABELLED:
+        return replace(plain, standard_error=plain.standard_error + unlabelled / 2)
+    return Estimate.of(plain.value, Variance.unknown(f"{selection.why_not_random}, and {weights}"))
+
+
+def why_not_random(table: AuditTable, predictions: Predictions, period: int) -> str | None:
+    """Return a clause on how a period's labelled images differ from its others, or None if that is not shown.
+
+    A random sample gets such a clause once in a thousand times. A choice that shows in neither the confidence
+    nor the predicted class cannot be found.
+    """
+    return find_selection(PeriodImages.of(table, predictions, period)).why_not_random
+
+
+def _weighted(outcome: Floats, stands_for: Floats, cells: Rows, owner: Rows) -> Estimate:
+    """Return the accuracy in which each cell weighs the same, and its images by how many they stand for."""
+    cell = np.unique(cells, return_inverse=True)[1]
+    weights = stands_for / np.bincount(cell, stands_for)[cell] / (cell.max() + 1)
+    return Estimate.of(float(weights @ outcome), owner_variance(outcome, weights, cell, owner))
+
+
+def _narrowed(plain: Estimate, images: PeriodImages, counts: Mask, outcome: Floats, cells: Rows) -> Estimate:
+    """Return the estimate less the part of its error that the forecast explains."""
+    if plain.why_no_interval:
+        return plain
+    cell = np.unique(cells, return_inverse=True)[1]
+    errors = np.zeros(len(counts))
+    errors[counts] = balanced_weights(cell) * (
+        outcome - (np.bincount(cell, outcome) / np.bincount(cell))[cell]
+    )
+    # Over all owners, `luck` adds up to the forecast's mean on the labelled images less that on all.
+    share = images.is_scored / images.is_scored.sum() - 1 / len(counts)
+    luck = np.bincount(images.owner, share * _forecast(images, errors))
+    products = np.bincount(images.owner, errors) * luck
+    covariance, spread = float(products.sum()), float(luck @ luck)
+    if covariance <= 0 or spread <= 1e-24:
+        return plain
+    # The covariance is itself an estimate, and what its own error could explain is no gain.
+    noise = float(products @ products) - covariance**2 / len(np.unique(images.owner[images.is_scored]))
+    gain = max(0.0, covariance**2 - noise) / spread
+    value = float(np.clip(plain.value - covariance / spread * luck.sum(), 0, 1))
+    return replace(plain, value=value, standard_error=math.sqrt(plain.standard_error**2 - gain))
+
+
+def _forecast(images: PeriodImages, errors: Floats) -> Floats:
+    """Forecast each image's part in the error, with a line in the confidence and a term for its class.
+
+    An owner's forecasts are fitted to the labels of other owners only, so that they cannot flatter.
+    """
+    is_known = np.isfinite(images.confidence)
+    score = images.rank.copy()
+    if is_known.any():
+        # The value suits a calibrated model, and the rank one whose confidences crowd near 1.
+        score[is_known] += images.confidence[is_known] - images.confidence[is_known].mean()
+    fold = np.random.default_rng(0).permutation(images.owner.max() + 1)[images.owner] % _FOLDS
+    n_classes, forecast = images.predicted.max() + 1, np.zeros(len(errors))
+    for held_out in range(_FOLDS):
+        fitted_on = images.is_scored & (fold != held_out)
+        if not fitted_on.any():
+            continue
+        x, y = score[fitted_on] - score[fitted_on].mean(), errors[fitted_on] - errors[fitted_on].mean()
+        slope = max(0.0, x @ y) / max(x @ x, 1e-12)
+        predicted = images.predicted[fitted_on]
+        totals = np.bincount(predicted, y - slope * x, n_classes)
+        effects = totals / (np.bincount(predicted, minlength=n_classes) + _PRIOR_IMAGES)
+        fitted = slope * score + effects[images.predicted]
+        forecast[fold == held_out] = (fitted - fitted.mean())[fold == held_out]
+    return forecast

@@ -1,0 +1,145 @@
+"""Whether the labelled images of a period are a random sample of it, and weights that mend one that is not.
+
+People often check the predictions that the model doubts. The accuracy on those is far below the period's.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import norm, rankdata
+from sklearn.tree import DecisionTreeClassifier
+
+from vct107_bench.auditing.table import AuditTable, Floats, Mask, Predictions, Rows
+
+STRICT_LEVEL = 0.001  # A false alarm may cost a period its interval.
+
+_MIN_LABELS_IN_STRATUM = 5
+_MIN_EVIDENCE_TO_SPLIT = 10  # Twice the gain in log-likelihood.
+_SURELY_BY_CONFIDENCE = 2.33  # In standard errors: a one-sided test at 1%.
+
+
+class PeriodImages(NamedTuple):
+    """The images of one period that the model was not trained on, labelled or not."""
+
+    rows: Rows
+    is_scored: Mask
+    owner: Rows  # Numbered from 0.
+    predicted: Rows  # Numbered from 0, with abstaining as one more class.
+    confidence: Floats  # NaN where it is not known.
+    rank: Floats  # Of the confidence, from -0.5 to 0.5, and 0 where it is not known.
+
+    @classmethod
+    def of(cls, table: AuditTable, predictions: Predictions, period: int) -> "PeriodImages":
+        rows = np.flatnonzero((table.period == period) & ~table.is_trained_on)
+        confidence = np.full(len(rows), np.nan)
+        if predictions.confidence is not None:
+            confidence = predictions.confidence[rows]
+        is_known, rank = np.isfinite(confidence), np.zeros(len(rows))
+        rank[is_known] = rankdata(confidence[is_known]) / (is_known.sum() + 1) - 0.5
+        owner = np.unique(table.group[rows], return_inverse=True)[1]
+        predicted = np.unique(predictions.predicted[rows], return_inverse=True)[1]
+        return cls(rows, table.is_scored[rows], owner, predicted, confidence, rank)
+
+
+class Selection(NamedTuple):
+    """How a period's labelled images differ from its others."""
+
+    by_confidence: bool
+    by_class: bool
+    lean: float  # How much more confident the labelled ones are, in standard errors.
+
+    @property
+    def why_not_random(self) -> str | None:
+        if self.by_confidence and abs(self.lean) > 2:
+            direction = "less" if self.lean < 0 else "more"
+            return f"the model was {direction} confident of the labelled images than of the others"
+        if self.by_confidence:
+            return "the labelled images differ from the others in the model's confidence"
+        if self.by_class:
+            return "the labelled images differ from the others in what the model predicted"
+        return None
+
+
+def find_selection(images: PeriodImages) -> Selection:
+    """Test whether having a label goes with the confidence, or with the predicted class."""
+    if images.is_scored.all() or not images.is_scored.any():
+        return Selection(False, False, 0)
+    test = _LabelTest(images.is_scored, images.owner)
+    traits = [images.rank, images.rank < -0.4, images.rank > 0.3, np.isnan(images.confidence)]
+    of_confidence = [test.z_score(trait) for trait in traits]
+    of_classes = [test.z_score(images.predicted == index) for index in range(images.predicted.max() + 1)]
+    return Selection(_any_stands_out(of_confidence), _any_stands_out(of_classes), of_confidence[0])
+
+
+def selection_weights(images: PeriodImages, selection: Selection, correct: Floats) -> Floats | str:
+    """Return how many images each labelled one stands for, or a clause on why that cannot be known.
+
+    The strata are the leaves of a tree that predicts which images have labels, so it finds a threshold such
+    as "check everything under 0.6". The weights are right if nothing else decided who got a label.
+    """
+    if selection.by_confidence and _may_follow_the_outcome(images, selection, correct):
+        return "they may have been picked for being wrong, or right"
+    stratum = _strata(images, selection)
+    sizes, labels = np.bincount(stratum), np.bincount(stratum, images.is_scored)
+    if len(sizes) == 1:
+        return "they are too few to correct for that"
+    if (labels < np.minimum(sizes, _MIN_LABELS_IN_STRATUM)).any():
+        return "some kinds of image have next to no labels"
+    return np.asarray((sizes / labels)[stratum])
+
+
+class _LabelTest:
+    """A score test of whether a trait goes with having a label, which allows for owners labelled whole."""
+
+    def __init__(self, is_scored: Mask, owner: Rows) -> None:
+        self._owner, self._excess = owner, is_scored - is_scored.mean()
+        self._spread = float(self._excess.var())
+        sizes = np.bincount(owner)
+        pairs = float(sizes @ (sizes - 1))
+        together = _owner_squares(self._excess, owner) - self._excess @ self._excess
+        self._likeness = float(np.clip(together / (pairs * self._spread), 0, 1)) if pairs else 0.0
+
+    def z_score(self, trait: Floats | Mask) -> float:
+        centred = trait - trait.mean()
+        squares = (1 - self._likeness) * (centred @ centred)
+        squares += self._likeness * _owner_squares(centred, self._owner)
+        # The first variance is too small for a rare trait with many labels, the second for one with none.
+        variance = max(self._spread * squares, _owner_squares(self._excess * centred, self._owner))
+        return float(self._excess @ centred / math.sqrt(variance)) if variance > 1e-12 else 0.0
+
+
+def _owner_squares(values: Floats, owner: Rows) -> float:
+    return float((np.bincount(owner, values) ** 2).sum())
+
+
+def _any_stands_out(z_scores: list[float]) -> bool:
+    """Tell whether any of a family of tests alarms. Each of the two families has half of the level."""
+    return bool(np.abs(z_scores).max() > norm.isf(STRICT_LEVEL / 4 / len(z_scores)))
+
+
+def _may_follow_the_outcome(images: PeriodImages, selection: Selection, correct: Floats) -> bool:
+    """Tell whether labelling mistakes more often, or less, could explain the labelled images' confidence.
+
+    No weights mend that. If only mistakes drew labels, such as through complaints, the labelled images that
+    are right would still be at least as confident as the period is. If they are less so, confidence decided.
+    """
+    if abs(selection.lean) <= 2:
+        return False
+    is_witness = images.is_scored & ((correct >= 0.5) == (selection.lean < 0))
+    if not is_witness.any() or is_witness.all():
+        return True
+    lean = _LabelTest(is_witness, images.owner).z_score(images.rank)
+    return lean * math.copysign(1, selection.lean) < _SURELY_BY_CONFIDENCE
+
+
+def _strata(images: PeriodImages, selection: Selection) -> NDArray[np.intp]:
+    traits = [np.where(np.isnan(images.confidence), -1, images.rank)]
+    if selection.by_class:
+        share_labelled = np.bincount(images.predicted, images.is_scored) / np.bincount(images.predicted)
+        traits.append(share_labelled[images.predicted])
+    bits = _MIN_EVIDENCE_TO_SPLIT / (2 * math.log(2) * len(images.rows))
+    tree = DecisionTreeClassifier(criterion="entropy", min_impurity_decrease=bits, random_state=0)
+    features = np.column_stack(traits)
+    return np.unique(tree.fit(features, images.is_scored).apply(features), return_inverse=True)[1]
