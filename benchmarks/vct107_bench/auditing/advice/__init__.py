@@ -1,0 +1,15 @@
+"""What to do about a model that may be ageing, back-tested on the user's own history."""
+
+from vct107_bench.auditing.advice.actions import DO_NOTHING, Action
+from vct107_bench.auditing.advice.run import Advice, advise
+from vct107_bench.auditing.advice.schedule import DEFAULT_RETRAIN_COST_POINTS, Alternative, Schedule
+
+__all__ = [
+    "DEFAULT_RETRAIN_COST_POINTS",
+    "DO_NOTHING",
+    "Action",
+    "Advice",
+    "Alternative",
+    "Schedule",
+    "advise",
+]
