@@ -44,7 +44,7 @@ def choose_periods(counts: Counts) -> Choice:
     Periods can be compared if each has enough images of about three quarters of the *lasting* classes,
     those that have enough both early and late. A rare, new or vanished class therefore merges no periods.
     """
-    _, bulk, _ = _split_off_outliers(counts)
+    _, bulk, _ = split_off_outliers(counts)
     for units in _units_to_try(bulk):
         for enough in _MIN_IMAGES_TO_TRY:
             for unit in units:
@@ -66,6 +66,12 @@ def extend_periods(counts: Counts, earlier: Choice) -> Choice:
     return earlier._replace(periods=in_order(periods), settled=in_order(settled))
 
 
+def cut_into_periods(counts: Counts, unit: Unit, enough: int) -> list[str]:
+    """Return as many periods of whole units as have enough images, or else the one that spans all dates."""
+    histogram = _Histogram(counts, unit, enough)
+    return histogram.cut() or [histogram.whole()]
+
+
 def _stretches_left_out(counts: Counts, earlier: Choice) -> Iterator[tuple[Unit, Counts]]:
     """Yield the dates before, between and after the settled periods, with the unit to count them in."""
     calendar, starts = Calendar(earlier.settled), [months_of(period).start for period in earlier.settled]
@@ -77,14 +83,14 @@ def _stretches_left_out(counts: Counts, earlier: Choice) -> Iterator[tuple[Unit,
         return bisect(starts, months_of_date(date).start), "year" if date[:4] in bare_years else earlier.unit
 
     for (_, unit), entries in groupby(left_out.items(), stretch_of):
-        yield from ((unit, part) for part in _split_off_outliers(dict(entries)) if part)
+        yield from ((unit, part) for part in split_off_outliers(dict(entries)) if part)
 
 
 def _by_date(entry: tuple[tuple[str, str], int]) -> str:
     return entry[0][1]
 
 
-def _split_off_outliers(counts: Counts) -> tuple[Counts, Counts, Counts]:
+def split_off_outliers(counts: Counts) -> tuple[Counts, Counts, Counts]:
     """Return the early outliers, the bulk of the dates and the late outliers.
 
     Outliers are the few dates, such as those of a clock that was never set, that lie farther from the rest

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import ClassVar
 
 from vct107.sources.tables.base import Table, column_name
 from vct107.utils.errors import InputError
@@ -35,7 +36,7 @@ _REQUIRED_ROLE_MEANINGS = {
 
 # Names are compared without case or punctuation. A role's second list counts only if its first has no match.
 # Left out on purpose: `camera` and `site` are no owners, and a file's own times do not date its image.
-_USUAL_NAMES = {
+USUAL_NAMES: Mapping[str, Sequence[str]] = {
     "label": (
         "class class_name class_label category category_name label_name labels species fine_label "
         "coarse_label",
@@ -105,6 +106,9 @@ class Columns:
 class ColumnRules:
     """Match a table's headings to roles, by the recipe's `source.columns` and by usual names."""
 
+    roles: ClassVar[Sequence[str]] = ROLES
+    usual_names: ClassVar[Mapping[str, Sequence[str]]] = USUAL_NAMES
+
     named: Mapping[str, str]  # `source.columns`. An empty heading turns the role off.
     needs_images: bool = True
     from_format_1: bool = False
@@ -121,13 +125,13 @@ class ColumnRules:
         options = {role: _spelled_like(name, all_headings) for role, name in self.named.items()}
         claimed = {heading for found in options.values() for heading in found}
         free = [heading for heading in dict.fromkeys(headings) if heading not in claimed]
-        for role in ROLES:
+        for role in self.roles:
             options.setdefault(role, [heading for heading in free if column_name(heading) == role])
         if image_headings and "path" not in self.named:
-            options["path"] = _by_usual_name("path", image_headings) or list(image_headings)
+            options["path"] = _by_usual_name(self.usual_names["path"], image_headings) or list(image_headings)
         columns = Columns()
         self._add_usual_names(options, free, columns)
-        for group in self._needed:
+        for group in self.needed:
             self._share_a_column(group, options, headings, columns)
         for role, found in options.items():
             if len(found) == 1:
@@ -137,18 +141,19 @@ class ColumnRules:
         return columns
 
     @property
-    def _needed(self) -> list[tuple[str, ...]]:
+    def needed(self) -> list[tuple[str, ...]]:
+        """The groups of roles of which a table needs one each."""
         return [("label",), ("uploaded",), _LOCATIONS] if self.needs_images else [("label",), ("uploaded",)]
 
     def _add_usual_names(self, options: dict[str, list[str]], free: list[str], columns: Columns) -> None:
         # A table that has our own names for all that is needed is never refused over another column.
         has_location = any(options[role] for role in _LOCATIONS)
         has_our_names = not self.named and has_location and bool(options["label"] and options["uploaded"])
-        for role in _USUAL_NAMES:
+        for role in self.usual_names:
             if options[role] or role in self.named:
                 continue
             is_optional = role not in _REQUIRED_ROLE_MEANINGS or (role in _LOCATIONS and has_location)
-            found = _by_usual_name(role, free)
+            found = _by_usual_name(self.usual_names[role], free)
             if not found or (is_optional and self.from_format_1):
                 continue
             if has_our_names and (role in _LOCATIONS or len(found) > 1):
@@ -164,7 +169,7 @@ class ColumnRules:
         for role in group:
             if role not in self.named and not any(options[each] for each in group):
                 ours = [heading for heading in headings if column_name(heading) == role]
-                options[role] = ours or _by_usual_name(role, headings)
+                options[role] = ours or _by_usual_name(self.usual_names[role], headings)
         if not any(options[role] for role in group):
             columns.unsettled[group[0]] = []
 
@@ -191,10 +196,10 @@ def _spelled_like(name: str, headings: Sequence[str]) -> list[str]:
     return [heading for heading in headings if column_name(heading) == column_name(name)] or [name]
 
 
-def _by_usual_name(role: str, headings: Sequence[str]) -> list[str]:
+def _by_usual_name(lists: Sequence[str], headings: Sequence[str]) -> list[str]:
     keys = {heading: _comparison_key(heading) for heading in headings}
     outranked = {key for best, others in _EXIFTOOL.items() if best in keys.values() for key in others}
-    for names in _USUAL_NAMES[role]:
+    for names in lists:
         usual = set(names.replace("_", "").split()) - outranked
         if found := [heading for heading, key in keys.items() if key in usual]:
             return found

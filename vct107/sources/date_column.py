@@ -23,8 +23,8 @@ class DateColumn:
     def __init__(self, table_name: str, heading: str, order: DateOrder | None) -> None:
         self._table_name, self._heading, self._order = table_name, heading, order
         self._orders = frozenset([order] if order else ORDERS)
-        self._readable = self._unreadable = self._without_month = self._in_another_year = 0
-        self._first_faults: list[tuple[str, str]] = []
+        self.readable = self.unreadable = self.without_month = self._in_another_year = 0
+        self.first_faults: list[tuple[str, str]] = []
 
     def survey(self, text: str) -> None:
         """Rule out the orders of day and month in which this date cannot be written."""
@@ -39,38 +39,47 @@ class DateColumn:
             if self._order and self._order not in _possible_orders(text):
                 # The order is then likely wrong for the dates that can be read in it, too.
                 raise InputError(f"{self._table_name}, {position}: {error}.") from error
-            self._unreadable += 1
-            if len(self._first_faults) < 5:
-                self._first_faults.append((position, str(error)))
+            self.unreadable += 1
+            if len(self.first_faults) < 5:
+                self.first_faults.append((position, str(error)))
             return None, f"{position}: {error}"
         if date:
-            self._readable += 1
-            self._without_month += len(date) == 4 and needs_order(text)
+            self.readable += 1
+            self.without_month += len(date) == 4 and needs_order(text)
             self._in_another_year += bool(year) and year != date[:4]
         return date, None
 
-    def finish(self, request: Request, year_heading: str | None) -> None:
-        """Stop the build if the column as a whole cannot be trusted, and say what was lost otherwise."""
-        if self._unreadable > self._readable:
-            position, fault = self._first_faults[0]
+    @property
+    def contradicts_years(self) -> bool:
+        """Whether too many dates are in another year than the column of years says."""
+        return self._in_another_year > _MAX_SHARE_IN_ANOTHER_YEAR * self.readable
+
+    def check_readable(self) -> None:
+        """Raise `InputError` if most dates cannot be read."""
+        if self.unreadable > self.readable:
+            position, fault = self.first_faults[0]
             raise InputError(
                 f"{self._table_name}, {position}: {fault}. "
-                f"{self._unreadable:,} of {count(self._unreadable + self._readable, 'date')} cannot be read."
+                f"{self.unreadable:,} of {count(self.unreadable + self.readable, 'date')} cannot be read."
             )
-        if year_heading and self._in_another_year > _MAX_SHARE_IN_ANOTHER_YEAR * self._readable:
+
+    def finish(self, request: Request, year_heading: str | None) -> None:
+        """Stop the build if the column as a whole cannot be trusted, and say what was lost otherwise."""
+        self.check_readable()
+        if year_heading and self.contradicts_years:
             raise InputError(
                 f"{self._table_name}: {self._heading!r} and {year_heading!r} could each hold the date, and "
                 f"they differ in {count(self._in_another_year, 'row')}. Name the right one in the recipe:\n"
                 f"[source.columns]\n{recipe_line('uploaded', [self._heading, year_heading])}"
             )
-        if self._unreadable:
-            positions = some([position for position, _ in self._first_faults])
+        if self.unreadable:
+            positions = some([position for position, _ in self.first_faults])
             notice(
-                f"collect: {count(self._unreadable, 'date')} in {self._table_name} cannot be read, "
-                f"starting with {positions}. Such rows are rejected as bad_date: {self._first_faults[0][1]}."
+                f"collect: {count(self.unreadable, 'date')} in {self._table_name} cannot be read, "
+                f"starting with {positions}. Such rows are rejected as bad_date: {self.first_faults[0][1]}."
             )
-        if self._without_month:
+        if self.without_month:
             request.notes.append(
-                f"Only the year is kept of {count(self._without_month, 'date')} in which day and month could "
+                f"Only the year is kept of {count(self.without_month, 'date')} in which day and month could "
                 'be either way round. Set source.date_order to "dmy" or "mdy" to keep them whole.'
             )

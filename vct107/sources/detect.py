@@ -30,10 +30,26 @@ def detect_source(data: str | os.PathLike[str]) -> FileSource:
     A relative `data` starts at the current folder. The paths in the result are absolute, so that it can be
     read with any `Request.root`. Raises `InputError` where the data could be read in several ways.
     """
+    source = locate_source(data, _RULES)
+    if isinstance(source, Manifest):
+        with suppress(
+            SeveralSheetsError
+        ):  # It is a manifest all the same, and reading it asks for the sheet.
+            return source.model_copy(update=_settings_for_images(Path(source.path)))
+    return source
+
+
+def locate_source(
+    data: str | os.PathLike[str], rules: ColumnRules, ignored: Path | None = None
+) -> FileSource:
+    """Return the kind and the path of a source, without other settings.
+
+    `rules` tell which of a folder's tables lists the images. The subfolder `ignored` is no class.
+    """
     text = os.fspath(data)
     location = location_of(Path.cwd(), text)
     if location.is_dir():
-        return _source_in(location.resolve())
+        return _source_in(location.resolve(), rules, ignored)
     location = location.parent.resolve() / location.name  # A table's paths start beside a link to it.
     if location.is_file():
         return _source_of(location)
@@ -51,15 +67,12 @@ def _source_of(file: Path) -> FileSource:
         )
     if _holds_images(file):
         return HuggingFace(kind="huggingface", path=str(file))
-    source = Manifest(kind="manifest", path=str(file))
-    with suppress(SeveralSheetsError):  # It is a manifest all the same, and reading it asks for the sheet.
-        return source.model_copy(update=_settings_for_images(file))
-    return source
+    return Manifest(kind="manifest", path=str(file))
 
 
-def _source_in(folder: Path) -> FileSource:
+def _source_in(folder: Path, rules: ColumnRules, ignored: Path | None) -> FileSource:
     tables = [path for path in sorted(folder.glob("[!.~]*")) if path.suffix.lower() in TABLE_SUFFIXES]
-    lacking = {table: lacks for table in tables if (lacks := _lacking(table)) is not None}
+    lacking = {table: lacks for table in tables if (lacks := _lacking(table, rules)) is not None}
     labelled_and_dated = [table for table, lacks in lacking.items() if set(lacks) <= {"path"}]
     named = [table for table in lacking if table.stem.lower() == "manifest"]
     splits = {part.split for part in parts_named([table.name for table in labelled_and_dated])}
@@ -67,7 +80,8 @@ def _source_in(folder: Path) -> FileSource:
     if not named and (are_splits or _is_dataset(folder)):
         return HuggingFace(kind="huggingface", path=str(folder))
     # Class folders may have any table beside them. With one folder or none, the table is all there is.
-    has_classes = len(list(folder.glob("[!.]*/"))) > 1
+    subfolders = [path for path in folder.glob("[!.]*/") if path != ignored]
+    has_classes = len(subfolders) > 1
     complete = [table for table in labelled_and_dated if not lacking[table]]
     likely = [table for table, lacks in lacking.items() if not has_classes or len(lacks) == 1]
     candidates = named or complete or [table for table in labelled_and_dated if table in likely] or likely
@@ -76,7 +90,7 @@ def _source_in(folder: Path) -> FileSource:
         raise InputError(f"{folder} holds several tables: {names}. Name the one that lists the images.")
     if candidates:
         return _source_of(candidates[0])
-    if not any(folder.glob("[!.]*/")):
+    if not subfolders:
         raise InputError(f"{folder} holds no table, and no folder for each class, as in cat/2010/a.jpg.")
     return Folder(kind="folder", path=str(folder))
 
@@ -97,10 +111,10 @@ def _holds_images(file: Path) -> bool:
     return file.suffix.lower() in ARROW_SUFFIXES and bool(ArrowTable(file).image_headings)
 
 
-def _lacking(file: Path) -> list[str] | None:
+def _lacking(file: Path, rules: ColumnRules) -> list[str] | None:
     """Return the needed columns that a table lacks, or None for a JSON file that is no table."""
     try:
-        return _RULES.lacks(open_table(file, _RULES.lacks).headings)
+        return rules.lacks(open_table(file, rules.lacks).headings)
     except SeveralSheetsError:
         return []
     except InputError:
@@ -121,11 +135,19 @@ def _settings_for_images(file: Path) -> dict[str, object]:
     cells = (table.text(record, heading) for record in islice(table.records(), _ROWS_TO_TRY))
     paths = [cell.replace("\\", "/") for cell in cells if cell]
     settings: dict[str, object] = {"columns": {"path": heading}} if unused else {}
-    if _has_any(file.parent, paths):
+    folder = find_image_folder(file.parent, paths)
+    if folder == file.parent:
         return settings
-    nearby = {*file.parent.glob("[!.]*/"), file.parent.parent, Path.cwd().resolve()}
+    return settings | {"image_folder": str(folder)} if folder else {}
+
+
+def find_image_folder(table_folder: Path, paths: list[str]) -> Path | None:
+    """Return where some of a table's paths start: at its own folder, or else at just one that is near."""
+    if _has_any(table_folder, paths):
+        return table_folder
+    nearby = {*table_folder.glob("[!.]*/"), table_folder.parent, Path.cwd().resolve()}
     found = [folder for folder in nearby if _has_any(folder, paths)]
-    return settings | {"image_folder": str(found[0])} if len(found) == 1 else {}
+    return found[0] if len(found) == 1 else None
 
 
 def _has_any(folder: Path, paths: list[str]) -> bool:

@@ -19,7 +19,7 @@ _ADVICE = "Write it with numpy.save, as an array of numbers with one row for eac
 
 def read_embeddings(file: Path, rows: Sequence[int]) -> NDArray[np.float32]:
     """Return the given rows, counted from 0 and in the order given, with shape (len(rows), dimensions)."""
-    matrix, wanted = _NpyFile(file), np.asarray(rows, dtype=np.int64)
+    matrix, wanted = NpyFile(file), np.asarray(rows, dtype=np.int64)
     if (outside := wanted[(wanted < 0) | (wanted >= matrix.rows)]).size:
         raise InputError(f"{file} has {matrix.rows:,} rows, so there is no row {outside[0]}. Build again.")
     embeddings = np.empty((len(wanted), matrix.dimensions), np.float32)
@@ -45,7 +45,7 @@ class EmbeddingHashes:
     """
 
     def __init__(self, file: Path) -> None:
-        self._matrix = _NpyFile(file)
+        self._matrix = NpyFile(file)
         self.file, self.rows = file, self._matrix.rows
         self._first_fault: tuple[int, str] | None = None
         self._digests = bytearray()
@@ -63,11 +63,12 @@ class EmbeddingHashes:
         while (start := len(self._digests) // 32) <= row and start < self.rows:
             end = min(start + self._matrix.rows_per_block, start + _MAX_HASHED_ROWS, self.rows)
             block = self._matrix.read(np.arange(start, end))
-            self._first_fault = self._first_fault or _first_fault(block, start)
+            self._first_fault = self._first_fault or first_fault(block, start)
             self._digests += b"".join(hashlib.sha256(values).digest() for values in block)
 
 
-def _first_fault(block: NDArray[np.float32], start: int) -> tuple[int, str] | None:
+def first_fault(block: NDArray[np.float32], start: int = 0) -> tuple[int, str] | None:
+    """Return the first row that is no usable embedding, counted from `start`, and what is wrong with it."""
     unusable = np.flatnonzero(~np.isfinite(block).all(axis=1) | ~block.any(axis=1))
     if not unusable.size:
         return None
@@ -85,7 +86,7 @@ def _check_header_size(file: Path) -> None:
         raise ValueError(f"its header is past the limit of {_MAX_HEADER_BYTES:,} bytes")
 
 
-class _NpyFile:
+class NpyFile:
     """Check that a `.npy` file holds a matrix of real numbers, and read it by rows."""
 
     def __init__(self, file: Path) -> None:

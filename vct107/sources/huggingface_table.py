@@ -49,13 +49,18 @@ class DatasetTable(Table):
         self._stays_inside = False
         self._images: dict[Part, _ImageCells] = {}
 
+    @property
+    def class_names(self) -> dict[str, list[str]]:
+        """The names of the classes of each `ClassLabel` column."""
+        return self._card_names | names_in_schema(next(iter(self._tables.values())))
+
     def take_images_from(self, heading: str | None, *, only_inside: bool) -> None:
         """Set the column of the images. With `only_inside`, a path that leaves the dataset is refused."""
         self._path_heading, self._stays_inside = heading, only_inside
 
     def records(self) -> Iterator[Record]:
         for part, table in self._tables.items():
-            names = self._card_names | _names_in_schema(table)
+            names = self._card_names | names_in_schema(table)
             images = self._image_cells(part, table)
             is_metadata = posixpath.basename(part.path) in METADATA_FILES
             folder = posixpath.join(posixpath.dirname(part.path), "") if is_metadata else ""
@@ -161,7 +166,8 @@ def _class_name(cell: object, names: Sequence[str] | None) -> object:
     return names[cell] if 0 <= cell < len(names) else None
 
 
-def _names_in_schema(table: Table) -> dict[str, list[str]]:
+def names_in_schema(table: Table) -> dict[str, list[str]]:
+    """Return the names of the classes of each `ClassLabel` column of a Parquet or Arrow file."""
     if not isinstance(table, ArrowTable) or b"huggingface" not in (table.schema.metadata or {}):
         return {}
     try:

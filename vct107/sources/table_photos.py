@@ -4,7 +4,7 @@ import json
 import re
 from array import array
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,11 +25,11 @@ from vct107.utils.files import digest
 from vct107.utils.settings import clean_text
 
 # How R, pandas, SQL and spreadsheets write a gap. A label or an id is text whatever it spells.
-_MISSING_VALUES = {"NA", "<NA>", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N"}
-_ROUNDED_NUMBER = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d\d")
-_URL = re.compile("https?://", re.IGNORECASE)
+MISSING_VALUES = {"NA", "<NA>", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N"}
+ROUNDED_NUMBER = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d\d")
+URL = re.compile("https?://", re.IGNORECASE)
 _FOOTER = re.compile(r"(?:grand |sub)?totals?:?|sum:?|```", re.IGNORECASE)
-_MAX_CELL_CHARACTERS = 2000
+MAX_CELL_CHARACTERS = 2000
 
 _to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
@@ -61,7 +61,7 @@ class TablePhotos:
         self._table, self._columns, self._request = table, columns, request
         self._folder, self._is_published = folder, is_published
         # "-" is exiftool's mark of a missing tag.
-        self._missing_values = _MISSING_VALUES if request.from_format_1 else _MISSING_VALUES | {"-"}
+        self._missing_values = MISSING_VALUES if request.from_format_1 else MISSING_VALUES | {"-"}
         self._headings = dict(columns.headings)
         self._hashes = EmbeddingHashes(embeddings_file) if embeddings_file else None
         self._dates = DateColumn(table.name, self._headings["uploaded"], date_order)
@@ -96,7 +96,7 @@ class TablePhotos:
                     if text not in self._missing_values or role in {"label", "id"}:
                         # The file system knows a path as it was written.
                         values[role] = written.rstrip("\0") if role == "path" else text
-            if not (is_blank or image) and _is_footer(record, values):
+            if not (is_blank or image) and is_footer(record, values):
                 self._footers.add(record.position)
             elif not is_blank:
                 self._resolve_path(record, values)
@@ -107,7 +107,7 @@ class TablePhotos:
         if "path" not in values:
             return
         path = values.pop("path")
-        if not _URL.match(path):
+        if not URL.match(path):
             path = path.replace("\\", "/")
             values["path"] = path if path.startswith("/") else record.folder + path
         elif values.setdefault("url", clean_text(path)) != clean_text(path):
@@ -204,7 +204,7 @@ class TablePhotos:
 
     def _id(self, index: int, row: _Row) -> str:
         if given := row.values.get("id"):
-            is_rounded = bool(_ROUNDED_NUMBER.fullmatch(given))
+            is_rounded = bool(ROUNDED_NUMBER.fullmatch(given))
             if self._request.from_format_1 or not (is_rounded or self._takes_new_id[index]):
                 return given
             self._new_ids["a spreadsheet rounded" if is_rounded else "an earlier image has"] += 1
@@ -255,7 +255,7 @@ class TablePhotos:
         for heading in self._others:
             value = record.cells.get(heading)
             text = _to_json(value) if isinstance(value, list | dict) else as_text(value)
-            if len(text) > _MAX_CELL_CHARACTERS:
+            if len(text) > MAX_CELL_CHARACTERS:
                 self._too_long.add(heading)
             elif text and not isinstance(value, bytes):
                 kept[heading] = text
@@ -279,9 +279,9 @@ class TablePhotos:
             )
 
 
-def _is_footer(record: Record, values: dict[str, str]) -> bool:
+def is_footer(record: Record, roles: Collection[str]) -> bool:
     """Tell whether a row only sums up or closes the table. `total` may also be the class of an image."""
-    if ("label" in values) + ("uploaded" in values) + ("path" in values or "url" in values) > 1:
+    if ("label" in roles) + ("uploaded" in roles) + ("path" in roles or "url" in roles) > 1:
         return False
     return bool(_FOOTER.fullmatch(next(filter(None, map(as_text, record.cells.values())), "")))
 

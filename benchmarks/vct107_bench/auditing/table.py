@@ -1,5 +1,6 @@
 """What an audit works on: a table of dated images, and one model's predictions for them."""
 
+import hashlib
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -75,6 +76,14 @@ class AuditTable:
         Sentences for the report, on what was assumed in reading the data.
     workspace : Path, optional
         The workspace that the data is, if it is one.
+    image_folder : Path, optional
+        Where the relative paths start.
+    split, own_split : ndarray of str of shape (n_images,), optional
+        "train", "test" or None: each image's side, and the same without the sides that a build chose.
+    trained_until : str, optional
+        The ISO month, day or time to whose end the model may have been trained.
+    known_sha256 : ndarray of str of shape (n_images,), optional
+        The hashes of the images' files, where reading the data gave them. `sha256` has any image's.
     """
 
     name: str
@@ -96,9 +105,22 @@ class AuditTable:
     left_out: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     workspace: Path | None = None
+    image_folder: Path | None = None
+    split: Texts | None = None
+    own_split: Texts | None = None
+    trained_until: str | None = None
+    known_sha256: Texts | None = None
 
     def __len__(self) -> int:
         return len(self.id)
+
+    def sha256(self, row: int) -> str | None:
+        """Return the hash of an image's file, or None if it has none. It may have to read the file."""
+        if self.readers is None or (read := self.readers[row]) is None:
+            return None
+        if self.known_sha256 is not None:
+            return str(self.known_sha256[row])
+        return hashlib.sha256(read()).hexdigest()
 
     @cached_property
     def is_labelled(self) -> Mask:

@@ -1,0 +1,145 @@
+"""Read the rows of class folders, of a table's file and of a Hugging Face dataset, with a build's readers."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from vct107.sources.base import FileSource, Request
+from vct107.sources.columns import Columns
+from vct107.sources.detect import locate_source
+from vct107.sources.folder import Folder
+from vct107.sources.hub import hub_name
+from vct107.sources.huggingface import HuggingFace
+from vct107.sources.huggingface_table import DatasetTable, names_in_schema
+from vct107.sources.table_files import open_table
+from vct107.sources.table_photos import MAX_CELL_CHARACTERS, URL, is_footer
+from vct107.sources.tables.base import EmbeddedImage, Record, Table, as_text, unique_headings
+from vct107.utils.errors import InputError
+from vct107_bench.auditing.reading.cells import interpret, other_headings
+from vct107_bench.auditing.reading.columns import match_columns, rules_of
+from vct107_bench.auditing.reading.image_files import attach_files, dataset_readers
+from vct107_bench.auditing.reading.options import ReadOptions
+from vct107_bench.auditing.reading.rows import SourceRows, texts, where
+
+
+def read_files(data: str | os.PathLike[str], options: ReadOptions, notes: list[str]) -> SourceRows:
+    source = locate_source(data, rules_of(options), ignored=options.out)
+    if isinstance(source, Folder):
+        return _read_class_folders(source, options, notes)
+    if isinstance(source, HuggingFace):
+        settings = {"config": options.dataset_config, "encoding": options.encoding}
+        return _read_dataset(source.model_copy(update=settings), options, notes)
+    return _read_table_file(Path(source.path), options, notes)
+
+
+def _read_class_folders(source: Folder, options: ReadOptions, notes: list[str]) -> SourceRows:
+    if options.has_embeddings or options.columns:
+        raise InputError(
+            f"{source.path} was read as a folder for each class, and --embeddings and --column need a table. "
+            "Name the table's own file."
+        )
+    photos = list(source.photos(Request(options.out, notes=notes)))
+    fields = {"label": "label", "uploaded": "uploaded", "path": "path", "id": "id", "split": "released_side"}
+    rows = SourceRows(
+        name=Path(source.path).name,
+        cells={role: texts([getattr(photo, field) for photo in photos]) for role, field in fields.items()},
+        faults=where(
+            np.array([photo.fault is not None for photo in photos]), "it is a video or a sidecar file"
+        ),
+    )
+    attach_files(rows, Path(source.path), search=False)
+    return rows
+
+
+def _read_table_file(file: Path, options: ReadOptions, notes: list[str]) -> SourceRows:
+    table = open_table(file, rules_of(options).lacks, sheet=options.sheet, encoding=options.encoding)
+    columns = match_columns(table.name, table.headings, (), options, notes)
+    rows = _read_records(table, columns, options, notes)
+    rows.name = file.parent.name if file.stem.lower() in {"manifest", "metadata"} else file.stem
+    rows.class_names = _class_names(names_in_schema(table), columns)
+    attach_files(rows, options.image_folder or file.parent, search=options.image_folder is None)
+    if not (options.has_embeddings or rows.is_log or rows.cells.keys() & {"path", "url"}):
+        arrays = list(file.parent.glob("*.npy"))
+        if len(arrays) == 1:
+            rows.embeddings_file = arrays[0]
+            notes.append(f"The embeddings are those of {arrays[0].name}, beside the table.")
+    return rows
+
+
+def _read_dataset(source: HuggingFace, options: ReadOptions, notes: list[str]) -> SourceRows:
+    name, table = hub_name(source.path, options.out), source.table(options.out, rules_of(options))
+    columns = match_columns(table.name, table.headings, table.image_headings, options, notes)
+    table.take_images_from(columns.headings.get("path"), only_inside=name is not None)
+    rows = _read_records(table, columns, options, notes)
+    rows.name = name or _name_of(source)
+    rows.class_names = _class_names(table.class_names, columns)
+    rows.public_hosts_only = source.asks_public_hosts_only(options.out)
+    rows.image_folder = options.image_folder or source.base_folder(options.out)
+    rows.readers = dataset_readers(rows.image_folder, rows["path"])
+    if name:
+        notes.append(f"The data is {name} on the Hub, at commit {source.base_folder(options.out).name}.")
+    return rows
+
+
+def _name_of(source: FileSource) -> str:
+    path = Path(source.path)
+    return path.parent.name if "*" in path.name else path.stem
+
+
+def _class_names(names: dict[str, list[str]], columns: Columns) -> list[str] | None:
+    found = (names.get(columns.headings.get(role, "")) for role in ("predicted", "label"))
+    return next(filter(None, found), None)
+
+
+def _read_records(table: Table, columns: Columns, options: ReadOptions, notes: list[str]) -> SourceRows:
+    others = other_headings(unique_headings(table.headings), columns, notes)
+    has_splits = isinstance(table, DatasetTable) and "split" not in columns.headings
+    role_cells: list[tuple[str, ...]] = []
+    other_cells: list[tuple[str, ...]] = []
+    positions = []
+    for record, cells in _filled_records(table, columns):
+        role_cells.append((*cells, record.split) if has_splits else cells)
+        other_cells.append(tuple([_other_text(record.cells.get(heading)) for heading in others]))
+        positions.append(record.position)
+    roles = [*columns.headings, "split"] if has_splits else list(columns.headings)
+    rows = SourceRows(
+        name=table.name,
+        cells={role: texts([row[index] for row in role_cells]) for index, role in enumerate(roles)},
+        others={heading: texts([row[index] for row in other_cells]) for index, heading in enumerate(others)},
+    )
+    del role_cells, other_cells
+    interpret(rows, columns, positions.__getitem__, options, notes)
+    return rows
+
+
+def _filled_records(table: Table, columns: Columns) -> Iterator[tuple[Record, tuple[str, ...]]]:
+    """Yield each row with the cells that have a role. As in a build, empty rows and totals do not count."""
+    headings = columns.headings
+    for record in table.records():
+        cells = tuple(
+            [
+                _path(table, record, heading) if role == "path" else table.text(record, heading)
+                for role, heading in headings.items()
+            ]
+        )
+        if all(cells):
+            yield record, cells
+        elif any(cells):
+            filled = [role for role, cell in zip(headings, cells, strict=True) if cell]
+            if not is_footer(record, filled):
+                yield record, cells
+
+
+def _path(table: Table, record: Record, heading: str) -> str:
+    if isinstance(cell := record.cells.get(heading), EmbeddedImage):
+        return cell.path
+    path = table.text(record, heading)
+    starts_in_folder = record.folder and path and not (path.startswith("/") or URL.match(path))
+    return record.folder + path if starts_in_folder else path
+
+
+def _other_text(cell: object) -> str:
+    text = "" if isinstance(cell, list | dict | bytes) else as_text(cell)
+    return text if len(text) <= MAX_CELL_CHARACTERS else ""

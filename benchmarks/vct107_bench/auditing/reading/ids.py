@@ -1,0 +1,88 @@
+"""Give each row an id of its own, which stays when the data grows, is sorted anew or gains labels."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from vct107.sources.base import id_of
+from vct107.sources.huggingface_table import EMBEDDED_PATH
+from vct107.utils.console import count
+from vct107.utils.files import digest
+from vct107_bench.auditing.reading.given_embeddings import GivenEmbeddings
+from vct107_bench.auditing.reading.rows import SourceRows, is_filled, map_distinct, texts
+from vct107_bench.auditing.table import Rows
+from vct107_bench.data.stores import Texts
+
+_MAX_SHARE_WITH_ANOTHER_LABEL = 0.1
+
+
+def image_names(rows: SourceRows, embeddings: GivenEmbeddings | None) -> Texts:
+    """Return the id that a build would give each row, or None where nothing names its image."""
+    names = rows["id"].copy()
+    for role, name_of in (("path", _name_of_path), ("url", digest)):
+        unnamed = ~is_filled(names)
+        names[unnamed] = map_distinct(name_of, rows[role][unnamed])
+    if embeddings:
+        unnamed_rows = np.flatnonzero(~is_filled(names))
+        names[unnamed_rows] = texts([digest(sha256) for sha256 in embeddings.hashes(unnamed_rows)])
+    return names
+
+
+def unique_ids(rows: SourceRows, names: Texts) -> Texts:
+    """Name a row by its image, or else by its cells. Later rows of one name add their date, then a count."""
+    ids = names.copy()
+    unnamed = np.flatnonzero(~is_filled(names))
+    ids[unnamed] = texts([f"{value:016x}" for value in _cell_hashes(rows, unnamed).tolist()])
+    repeated = np.flatnonzero(pd.Series(ids, dtype=object).duplicated(keep=False))
+    if not len(repeated):
+        return ids
+    dates = [date or "" for date in rows["uploaded"][repeated]]
+    in_order = sorted(zip(dates, _cell_hashes(rows, repeated).tolist(), repeated.tolist(), strict=True))
+    taken, seen, copies = set(ids.tolist()), set(), dict[str, int]()
+    for date, _, row in in_order:
+        name = ids[row]
+        if name in seen:
+            dated = f"{name}@{date}" if names[row] and date else name
+            while ids[row] in taken:
+                copies[dated] = copies.get(dated, 0) + 1
+                ids[row] = dated if copies[dated] == 1 else f"{dated}#{copies[dated]}"
+            taken.add(ids[row])
+        seen.add(name)
+    return ids
+
+
+def owners_with_repeats(owner: Texts, names: Texts, label: Texts, notes: list[str]) -> Texts:
+    """Make an image that is listed several times, without an owner, the owner of its rows.
+
+    They are then one unit of every interval. A name such as `latest.jpg`, whose label varies, is no image's.
+    """
+    is_repeated = pd.Series(names, dtype=object).duplicated(keep=False).to_numpy()
+    repeated = np.flatnonzero(is_repeated & is_filled(names) & ~is_filled(owner))
+    labelled = pd.DataFrame({"name": names[repeated], "label": label[repeated]}, dtype=object).dropna()
+    differs = labelled["label"] != labelled.groupby("name")["label"].transform("first")
+    if not len(repeated) or differs.sum() > _MAX_SHARE_WITH_ANOTHER_LABEL * labelled.duplicated("name").sum():
+        return owner
+    notes.append(
+        f"{count(len(repeated), 'row')} share an image with another, and are not taken as independent."
+    )
+    owner = owner.copy()
+    owner[repeated] = names[repeated]
+    return owner
+
+
+def _name_of_path(path: str) -> str:
+    embedded = EMBEDDED_PATH.fullmatch(path) if "#" in path else None
+    return digest(embedded[4]) if embedded else id_of(path)
+
+
+def _cell_hashes(rows: SourceRows, wanted: Rows) -> NDArray[np.uint64]:
+    """Hash the cells of some rows. The label is left out, since it may be filled in later."""
+    columns = {role: rows[role] for role in ("uploaded", "predicted", "owner", "path")}
+    columns["confidence"] = map_distinct(lambda text: text.replace(",", "."), rows["confidence"])
+    columns |= {f"other {heading}": column for heading, column in rows.others.items()}
+    hashes = np.zeros(len(wanted), np.uint64)
+    for heading, column in columns.items():
+        # An empty cell adds nothing, so that a column which only later rows have changes no earlier id.
+        filled = is_filled(cells := column[wanted])
+        hashes[filled] += pd.util.hash_array(cells[filled], hash_key=digest(heading))
+    return hashes

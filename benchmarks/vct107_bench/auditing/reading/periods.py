@@ -1,0 +1,112 @@
+"""Find an audit's periods: as the user names them, or chosen from the dates and the labels."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from vct107.maths.auto_periods import whole_units
+from vct107.utils.errors import InputError
+from vct107.utils.periods import MONTHS_IN, Calendar, in_order, months_of, months_of_date, normalise_period
+from vct107_bench.auditing.reading.auto_periods import Counts, automatic_periods, clipped, name_of
+from vct107_bench.auditing.reading.rows import is_filled, map_distinct
+from vct107_bench.auditing.reading.training import may_be_up_to
+from vct107_bench.data.stores import Texts
+
+Periods = str | int | Sequence[str | int]
+
+_MAX_SHARE_ACROSS_THE_CUT = 0.05
+
+
+def read_periods(periods: Periods) -> str | list[str]:
+    """Return "auto", a unit, or the listed periods in order."""
+    if isinstance(periods, str) and (word := periods.strip().lower()) in {"auto", *MONTHS_IN}:
+        return word
+    listed = str(periods).split(",") if isinstance(periods, str | int) else periods
+    try:
+        names = in_order([normalise_period(period) for period in listed if str(period).strip()])
+    except ValueError as error:
+        raise InputError(f"--periods: {error}. It may also be auto, year, quarter or month.") from error
+    if not names:
+        raise InputError(
+            "--periods is empty. Write auto, year, quarter, month, or periods such as 2023,2024."
+        )
+    return names
+
+
+def find_periods(
+    dates: Texts,
+    label: Texts,
+    asked: str | list[str],
+    *,
+    own: list[str] | None,
+    trained_until: str | None,
+    is_log: bool,
+    needs_probe: bool,
+) -> list[str]:
+    """Return the periods in order, of which some may turn out empty.
+
+    `own` are a workspace's periods. Where the audit `needs_probe`, everything up to `trained_until` is the
+    first period.
+    """
+    months = map_distinct(lambda date: date[:7], dates)
+    counts = Counter(zip([name or "" for name in label.tolist()], months.tolist(), strict=True))
+    cut = _cut_after(trained_until, dates, counts, needs_probe) if trained_until else None
+    if isinstance(asked, list):
+        periods = asked
+    elif asked in MONTHS_IN:
+        periods = whole_units(counts, asked)
+    elif own and (cut is None or _is_cut_between(own, cut)):
+        periods = own
+    else:
+        return automatic_periods(counts, cut, is_log)
+    return _joined_up_to(periods, cut) if needs_probe and cut else periods
+
+
+def place_in_periods(dates: Texts, periods: list[str]) -> tuple[Texts, Texts]:
+    """Return each date's period, and the reason for each that has none."""
+    calendar, months = Calendar(periods), map_distinct(lambda date: date[:7], dates)
+
+    def reason(month: str) -> str:
+        if calendar.touches(month) or not periods:
+            return "its date is too coarse to tell its period"
+        return "its date is in none of the periods"
+
+    period, reasons = map_distinct(calendar.period_of, months), map_distinct(reason, months)
+    reasons[is_filled(period)] = None
+    return period, reasons
+
+
+def _cut_after(until: str, dates: Texts, counts: Counts, needs_probe: bool) -> int:
+    """Return the first month after training. Where dates are only years, that is a January."""
+    is_early = may_be_up_to(dates, until)
+    if is_early.all():
+        raise InputError(
+            f"--trained-until: no image is later than {until}, and an audit compares with later ones. "
+            f"The last is of {dates.max()[:10]}."
+        )
+    if needs_probe and not is_early.any():
+        raise InputError(
+            f"--trained-until: no image is as early as {until}, so there is none to train a probe on. "
+            f"The first is of {dates.min()[:10]}. To audit your own model, add --model."
+        )
+    year = until[:4]
+    in_year = sum(n for (_, date), n in counts.items() if date[:4] == year)
+    without_month = sum(n for (_, date), n in counts.items() if date == year)
+    return months_of_date(year if without_month > _MAX_SHARE_ACROSS_THE_CUT * in_year else until).stop
+
+
+def _is_cut_between(periods: list[str], cut: int) -> bool:
+    """Tell whether no period straddles the cut, and two follow it."""
+    spans = [months_of(period) for period in periods]
+    return (
+        not any(span.start < cut < span.stop for span in spans)
+        and sum(span.start >= cut for span in spans) > 1
+    )
+
+
+def _joined_up_to(periods: list[str], cut: int) -> list[str]:
+    early = [months_of(period) for period in periods if months_of(period).start < cut]
+    if not early:
+        raise InputError(
+            "--trained-until is before the first of --periods, so no image would train the probe."
+        )
+    return [name_of(range(early[0].start, min(cut, early[-1].stop))), *clipped(periods, start=cut)]

@@ -1,0 +1,245 @@
+"""`read_table`: from the data as the user has it to an `AuditTable`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from vct107.sources.dates import DateOrder
+from vct107.utils.errors import InputError
+from vct107.utils.settings import clean_text
+from vct107.utils.url_secrets import without_secrets
+from vct107.workspace.release_reader import is_workspace
+from vct107_bench.auditing.reading.files import read_files
+from vct107_bench.auditing.reading.frames import read_frame
+from vct107_bench.auditing.reading.given_embeddings import EmbeddingsLike, GivenEmbeddings
+from vct107_bench.auditing.reading.ids import image_names, owners_with_repeats, unique_ids
+from vct107_bench.auditing.reading.images import ImageLoader, Images
+from vct107_bench.auditing.reading.labels import in_class_order, read_classes
+from vct107_bench.auditing.reading.options import ReadOptions, errors_in_flags
+from vct107_bench.auditing.reading.periods import Periods, find_periods, place_in_periods, read_periods
+from vct107_bench.auditing.reading.predictions import logged_predictions
+from vct107_bench.auditing.reading.rows import (
+    Selection,
+    SourceRows,
+    codes_in,
+    distinct,
+    first_filled,
+    is_filled,
+    map_distinct,
+    where,
+)
+from vct107_bench.auditing.reading.sampling import is_beyond_sample, sample_note
+from vct107_bench.auditing.reading.training import read_trained_until, with_training
+from vct107_bench.auditing.reading.workspaces import read_workspace
+from vct107_bench.auditing.table import AuditTable
+
+Data = str | os.PathLike[str] | pd.DataFrame
+
+
+@errors_in_flags()
+def read_table(
+    data: Data,
+    *,
+    cache: Path,
+    out: Path | None = None,
+    embeddings: EmbeddingsLike | None = None,
+    periods: Periods = "auto",
+    columns: Mapping[str, str] | None = None,
+    trained_until: str | int | date | None = None,
+    classes: Sequence[str] | None = None,
+    has_model: bool = False,
+    backbone: str | None = None,
+    device: str = "auto",
+    sheet: str | None = None,
+    encoding: str = "utf-8",
+    date_order: DateOrder | None = None,
+    image_folder: str | os.PathLike[str] | None = None,
+    dataset_config: str | None = None,
+    contact: str | None = None,
+) -> AuditTable:
+    """Read class folders, a table, a prediction log, a Hugging Face dataset, a workspace or a DataFrame.
+
+    Parameters
+    ----------
+    cache, out : Path
+        Where embeddings and downloads are kept, and the audit's folder around that. Neither is read as data.
+    embeddings : path or array of shape (n_rows, n_features), optional
+        Row i belongs to row i of the data. No image is then opened.
+    periods : str or list of str
+        "auto", "year", "quarter", "month", or the periods, as a list or with commas between.
+    columns : mapping, optional
+        The data's heading for each of our roles. An empty one turns the role off.
+    trained_until : str or date, optional
+        The end of the model's training. Without a model or a log, it ends the first period.
+    classes : list of str, optional
+        The names of the class numbers, in their order.
+    has_model : bool
+        Whether a model will give the predictions. A log's own are then not used.
+    backbone, device : str, optional
+        What embeds the images, and where. A log's images are embedded only if a backbone is named.
+    sheet, encoding, date_order, image_folder, dataset_config, contact : str, optional
+        As in a recipe's `[source]`, where `dataset_config` is `config`.
+    """
+    options = ReadOptions(
+        columns=columns or {},
+        has_model=has_model,
+        has_embeddings=embeddings is not None,
+        sheet=sheet,
+        encoding=encoding,
+        date_order=date_order,
+        image_folder=Path(image_folder).expanduser().resolve() if image_folder else None,
+        dataset_config=dataset_config,
+        out=Path(out or cache).resolve(),
+    )
+    asked, names = read_periods(periods), _listed_classes(classes)
+    until = None if trained_until is None else read_trained_until(trained_until, date_order)
+    notes: list[str] = []
+    rows = _read_rows(data, options, notes)
+    embeddings = rows.embeddings_file if embeddings is None else embeddings
+    given = None if embeddings is None else GivenEmbeddings(embeddings, rows.name, len(rows))
+    _settle_rows(rows, given, names, has_model, notes)
+    loader = ImageLoader(
+        rows=rows,
+        given=given,
+        has_model=has_model,
+        backbone=backbone,
+        device=device,
+        contact=contact,
+        cache=cache,
+    )
+    loader.check()
+    is_trained = has_model or rows.is_log
+    selection, in_order = _select_by_date(rows, asked, until, needs_probe=not is_trained, notes=notes)
+    if loader.holds_embeddings:
+        _select_sample(rows, selection, notes)
+    table = _table_of(rows, selection, in_order, loader.load(selection), notes)
+    return with_training(table, until) if is_trained else table
+
+
+def _listed_classes(classes: Sequence[str] | None) -> list[str]:
+    if classes is None:
+        return []
+    names = [clean_text(str(name)) for name in (classes.split(",") if isinstance(classes, str) else classes)]
+    if not all(names) or len(set(names)) < len(names):
+        raise InputError("--classes has a name that is empty, or stands twice. List each class once.")
+    return names
+
+
+def _read_rows(data: Data, options: ReadOptions, notes: list[str]) -> SourceRows:
+    if isinstance(data, pd.DataFrame):
+        return read_frame(data, options, notes)
+    if not isinstance(data, str | os.PathLike):
+        raise InputError(
+            f"The data should be a path, a Hub name or a pandas DataFrame, not a {type(data).__name__}."
+        )
+    location = Path(data).expanduser()
+    if location.is_dir() and location.resolve() == options.out:
+        raise InputError(
+            f"--out is the data's own folder, {location}. Name a new one, which may be inside it."
+        )
+    if location.is_dir() and is_workspace(location):
+        return read_workspace(location, options)
+    return read_files(data, options, notes)
+
+
+def _settle_rows(
+    rows: SourceRows, given: GivenEmbeddings | None, classes: list[str], has_model: bool, notes: list[str]
+) -> None:
+    """Give each row its id, its owner, and its label and prediction in one spelling."""
+    names = image_names(rows, given)
+    rows.cells["id"] = unique_ids(rows, names)
+    if has_model and rows.is_log:
+        notes.append("The table's own predictions were not used, since the model gives them.")
+        del rows.cells["predicted"]
+    if not rows.release or classes:
+        label, predicted = read_classes(
+            rows["label"], rows["predicted"], classes or rows.class_names or [], notes
+        )
+        rows.cells |= {"label": label, "predicted": predicted} if rows.is_log else {"label": label}
+    if rows.is_log and not is_filled(rows["predicted"]).any():
+        raise InputError(
+            f"{rows.name} has a column of predictions with no answer in it. Name another with "
+            "--column predicted=NAME, or none with --column predicted="
+        )
+    rows.cells["owner"] = owners_with_repeats(rows["owner"], names, rows["label"], notes)
+
+
+def _select_by_date(
+    rows: SourceRows, asked: str | list[str], until: str | None, *, needs_probe: bool, notes: list[str]
+) -> tuple[Selection, list[str]]:
+    """Give each row its period. Return the rows that have one, and the periods in order."""
+    selection, reasons = Selection(len(rows)), where(~is_filled(rows["uploaded"]), "it has no date")
+    selection.leave_out(reasons if rows.faults is None else first_filled(rows.faults, reasons))
+    if not len(selection.rows):
+        raise InputError(f"{rows.name} has no row with a date. Name their column with --column uploaded=NAME")
+    dates = rows["uploaded"][selection.rows]
+    periods = find_periods(
+        dates,
+        rows["label"][selection.rows],
+        asked,
+        own=rows.release.built.release.periods if rows.release else None,
+        trained_until=until,
+        is_log=rows.is_log,
+        needs_probe=needs_probe,
+    )
+    rows.cells["period"] = rows["period"]
+    rows.cells["period"][selection.rows], reasons = place_in_periods(dates, periods)
+    if not selection.leave_out(reasons).any():
+        raise InputError(
+            f"--periods: no row of {rows.name} is in a period ({selection.describe()}). "
+            f"Its dates run from {dates.min()[:10]} to {dates.max()[:10]}."
+        )
+    if until and needs_probe:
+        notes.append(
+            f"The images up to {until} are the first period, {periods[0]}, on which the probe is trained."
+        )
+    return selection, periods
+
+
+def _select_sample(rows: SourceRows, selection: Selection, notes: list[str]) -> None:
+    ids, period, label, split = (rows[role][selection.rows] for role in ("id", "period", "label", "split"))
+    is_beyond = is_beyond_sample(ids, period, is_filled(label), split == "test")
+    if is_beyond.any():
+        selection.leave_out(where(is_beyond, "it is not in its period's random sample"))
+        notes.append(sample_note())
+
+
+def _table_of(
+    rows: SourceRows, selection: Selection, periods: list[str], images: Images, notes: list[str]
+) -> AuditTable:
+    kept, release = selection.rows, rows.release
+    label, period, own_split = (rows[role][kept] for role in ("label", "period", "split"))
+    classes, with_images = in_class_order(distinct(label)), set(distinct(period))
+    periods = [name for name in periods if name in with_images]
+    logged = None
+    if rows.is_log:
+        logged = logged_predictions(rows["predicted"][kept], rows["confidence"][kept], classes, notes)
+    return AuditTable(
+        name=rows.name,
+        classes=classes,
+        periods=periods,
+        id=rows["id"][kept],
+        date=rows["uploaded"][kept],
+        owner=rows["owner"][kept],
+        path=first_filled(rows["path"][kept], map_distinct(without_secrets, rows["url"][kept])),
+        label=codes_in(classes, label),
+        period=codes_in(periods, period),
+        is_trained_on=np.zeros(len(kept), bool),
+        is_handpicked=np.zeros(len(kept), bool),
+        columns={heading: column[kept] for heading, column in rows.others.items() if is_filled(column).any()},
+        embeddings=images.embeddings,
+        encoder_spec=images.encoder_spec,
+        readers=images.readers,
+        known_sha256=images.sha256,
+        logged=logged,
+        left_out=dict(selection.left_out.most_common()),
+        notes=notes,
+        workspace=release.built.workspace.root if release else None,
+        image_folder=rows.image_folder,
+        split=release.split[kept] if release else own_split,
+        own_split=own_split,
+    )

@@ -1,0 +1,106 @@
+"""Decide which images the user's model may have learned, so that they do not flatter it."""
+
+from dataclasses import replace
+from datetime import date
+
+import numpy as np
+import pandas as pd
+
+from vct107.sources.dates import ORDERS, DateOrder, needs_order, read_date
+from vct107.utils.console import count
+from vct107.utils.errors import InputError
+from vct107.utils.periods import months_of, normalise_period, period_name
+from vct107_bench.auditing.reading.rows import distinct, is_filled
+from vct107_bench.auditing.table import AuditTable, Mask
+from vct107_bench.data.stores import Texts
+
+
+def read_trained_until(until: str | int | date, date_order: DateOrder | None = None) -> str:
+    """Return the ISO month, day or time with which a period or a date ends."""
+    text = str(until).strip()
+    try:
+        return period_name(months_of(normalise_period(text))[-1:], "month")
+    except ValueError:
+        pass  # It is no period, and may be a date.
+    advice = "Write a year, a month, a quarter or a day, as in 2023, 2023-06, 2023-Q2 or 2023-06-30."
+    if needs_order(text) and not date_order:
+        raise InputError(
+            f"--trained-until: the day and the month of {text} could be either way round. {advice}"
+        )
+    try:
+        end = read_date(text, frozenset([date_order] if date_order else ORDERS))
+    except ValueError:
+        end = None
+    if end is None:
+        raise InputError(f"--trained-until: {text!r:.60} is not a date. {advice}")
+    return f"{end}-12" if len(end) == 4 else end
+
+
+def may_be_up_to(dates: Texts, until: str) -> Mask:
+    """Tell which ISO dates may lie at or before the end of `until`. `2023` may be before `2023-06`."""
+    return np.asarray(dates <= f"{until}~", bool)  # The tilde sorts after whatever continues a date.
+
+
+def with_training(table: AuditTable, trained_until: str | None, *, obeys_build: bool = False) -> AuditTable:
+    """Return the table with `is_trained_on` set for a model, and a note that says how.
+
+    Parameters
+    ----------
+    trained_until : str, optional
+        A date or a period, to whose end the model may have been trained. Without it, only a split tells.
+    obeys_build : bool
+        Whether the model kept off the test images that a workspace's build chose, as `fit` does.
+    """
+    if trained_until is None:
+        until, (is_trained_on, held_out, note) = None, _by_split(table)
+    else:
+        until = read_trained_until(trained_until)
+        is_early = may_be_up_to(table.date, until)
+        held_out = is_early & _is_side(table, table.split if obeys_build else table.own_split, "test")
+        is_trained_on = is_early & ~held_out
+        note = (
+            f"The model may have learned {count(int(is_trained_on.sum()), 'image')} up to {until}, so they "
+        )
+        note += "are not scored."
+    known = held_out & _has_known_owner(table, is_trained_on)
+    if known.any():
+        note += f" Nor are {count(int(known.sum()), 'test image')} whose owners are among those."
+    if trained_until is not None and (fair := int((held_out & ~known).sum())):
+        note += f" {count(fair, 'test image')} of that time are scored."
+    notes = [each for each in table.notes if not each.startswith(_NOTE_STARTS)]
+    return replace(table, is_trained_on=is_trained_on | known, trained_until=until, notes=[*notes, note])
+
+
+_NOTE_STARTS = ("The model may have learned", "The model is taken to have learned")
+
+
+def _by_split(table: AuditTable) -> tuple[Mask, Mask, str]:
+    """Return the rows that were trained on, the test rows of the same time, and a note."""
+    is_train, is_test = _is_side(table, table.split, "train"), _is_side(table, table.split, "test")
+    last = 0
+    own_periods = table.period[_is_side(table, table.own_split, "train")]
+    if len(own_periods) and own_periods.max() < len(table.periods) - 1:
+        last = own_periods.max()  # Training rows that stop before the end say themselves until when.
+    is_early = table.period <= last
+    if n_images := int((is_train & is_early).sum()):
+        note = (
+            f"The model is taken to have learned the {count(n_images, 'training image')} up to "
+            f"{table.periods[last]}, so they are not scored. --trained-until says otherwise."
+        )
+    else:
+        note = "The model is taken to have learned none of these images. If it did, give --trained-until."
+    return is_train & is_early, is_test & is_early, note
+
+
+def _is_side(table: AuditTable, split: Texts | None, side: str) -> Mask:
+    return np.zeros(len(table), bool) if split is None else np.asarray(split == side)
+
+
+def _has_known_owner(table: AuditTable, is_trained_on: Mask) -> Mask:
+    """Tell whose owner the model knows from training, and does not go on into the last period.
+
+    One who goes on, such as a fixed camera, is as familiar to the model at the end as at the start.
+    """
+    is_last = table.period == len(table.periods) - 1
+    owners = set(distinct(table.owner[is_trained_on])) - set(distinct(table.owner[is_last]))
+    return is_filled(table.owner) & pd.Series(table.owner, dtype=object).isin(owners).to_numpy()
