@@ -12,6 +12,7 @@ from support.services import KEY, SECRET, World, shots_of
 from support.sources import workspace_on
 from support.workspaces import SMALL_MODEL, build, read_manifest, write_manifest, write_recipe
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Some tests import ONNX Runtime themselves.
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 

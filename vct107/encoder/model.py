@@ -19,7 +19,7 @@ from vct107.encoder.module import ModuleBackbone, Transform
 from vct107.encoder.spec import DEFAULT_MODEL, EncoderSpec, Pooling, Precision
 from vct107.utils.console import notice
 from vct107.utils.errors import InputError, Vct107Error
-from vct107.utils.images import ImageSource, open_image
+from vct107.utils.images import ImageSource, open_image, without_long_ends
 
 Decode = Callable[[], Image.Image]  # Gives what `open_image` gives, on any thread.
 
@@ -138,14 +138,7 @@ class Encoder:
         self._network: Network = make_network(self._backbone, precision, self._kernels)
 
     def _prepare(self, decode: Decode) -> torch.Tensor:
-        image = decode()
-        # Scaling a strip's short side up to the model's would take gigabytes for pixels that are cropped.
-        width, height = image.size
-        keep_x, keep_y = min(width, height * _MAX_ASPECT), min(height, width * _MAX_ASPECT)
-        if (keep_x, keep_y) != image.size:
-            left, top = (width - keep_x) // 2, (height - keep_y) // 2
-            image = image.crop((left, top, left + keep_x, top + keep_y))
-        return self._backbone.preprocess(image)
+        return self._backbone.preprocess(without_long_ends(decode(), _MAX_ASPECT))
 
     def _check_backbone(self) -> None:
         problem = f"{self._backbone.name} cannot serve as an encoder"

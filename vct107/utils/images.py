@@ -82,6 +82,19 @@ def open_stored(data: bytes) -> Image.Image:
     return _decode(data, math.inf)
 
 
+def without_long_ends(image: Image.Image, max_aspect: int) -> Image.Image:
+    """Return the middle of a strip whose long side is over `max_aspect` times its short one.
+
+    Scaling that short side up to a model's would take gigabytes for pixels that are then cropped.
+    """
+    width, height = image.size
+    keep_x, keep_y = min(width, height * max_aspect), min(height, width * max_aspect)
+    if (keep_x, keep_y) == image.size:
+        return image
+    left, top = (width - keep_x) // 2, (height - keep_y) // 2
+    return image.crop((left, top, left + keep_x, top + keep_y))
+
+
 class Decoded(NamedTuple):
     """Describe a file that is known to decode to its end."""
 

@@ -9,9 +9,17 @@ import typer
 
 from vct107.cli import JsonFlag
 from vct107.utils.console import notice, shell_word
-from vct107_bench.cli.options import Device
+from vct107_bench.cli.options import Classes, Device
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="The model's file.", show_default=False)]
+AnyModel = Annotated[
+    Path,
+    typer.Argument(
+        metavar="MODEL",
+        help="A file of fit, an adapter, a transformers or timm classifier (folder or Hub name), or ONNX.",
+        show_default=False,
+    ),
+]
 MovedBackbone = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="Load a local backbone from this folder, if it has moved."),
@@ -76,32 +84,37 @@ def fit(
 
 
 def predict(
-    model: Annotated[
-        Path,
-        typer.Argument(metavar="MODEL", help="A model's file, or an adapter's folder.", show_default=False),
-    ],
+    model: AnyModel,
     folder: Annotated[
         Path,
         typer.Argument(
             metavar="FOLDER", help="A folder with images at any depth, or one image.", show_default=False
         ),
     ],
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Add a column with the probability of each class.")
+    ] = False,
+    classes: Classes = None,
     backbone: MovedBackbone = None,
     device: Device = "auto",
     as_json: JsonFlag = False,
 ) -> None:
-    """Label a folder's images, as CSV with the columns path, label and problem.
+    """Label a folder's images, as CSV with the columns path, label, problem and confidence.
 
     Example: vct107 predict model.npz photos/ > labels.csv
     """
     from vct107_bench.models.predict import predict
-    from vct107_bench.utils.text import as_plain_csv
+    from vct107_bench.utils.text import as_plain_csv, without_controls
 
-    predictions = predict(model, folder, backbone=backbone, device=device)
+    table = predict(
+        model, folder, probabilities=probabilities, classes=classes, backbone=backbone, device=device
+    )
+    predictions = table.round(6).astype(object).where(table.notna(), None)
     if as_json:
         print(json.dumps(predictions.to_dict("records"), indent=1))
     else:
-        print(as_plain_csv(list(predictions.columns), predictions.to_numpy().tolist()), end="")
+        header = [without_controls(name) for name in predictions.columns]
+        print(as_plain_csv(header, predictions.to_numpy().tolist()), end="")
 
 
 def monitor(

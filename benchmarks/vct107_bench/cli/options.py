@@ -13,6 +13,13 @@ if TYPE_CHECKING:
 Device = Annotated[
     str, typer.Option(metavar="NAME", help="Where networks and heavy algebra run: auto, cpu, cuda or cuda:N.")
 ]
+Classes = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAMES",
+        help="The names of the model's outputs in order, if it has none: a,b,c or a file of one name a line.",
+    ),
+]
 Out = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="The folder for the results, instead of the workspace's own."),

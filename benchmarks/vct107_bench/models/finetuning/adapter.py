@@ -1,7 +1,6 @@
 """Saving and loading an adapter's folder: the files of `peft`, the preprocessing, and `vct107.json`."""
 
 from collections.abc import Iterable
-from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
@@ -14,9 +13,11 @@ from pydantic import BaseModel, ValidationError
 
 from vct107.encoder.devices import find_device
 from vct107.utils.errors import InputError, check_format_version
-from vct107.utils.files import file_sha256, write_bytes
+from vct107.utils.files import digest, file_sha256, write_bytes
+from vct107_bench.data.images import LabelledImages
 from vct107_bench.models import backbone_folders
-from vct107_bench.models.classifier import Classifier
+from vct107_bench.models.classifier import Classifier, batches
+from vct107_bench.models.learned import LearnedImages
 from vct107_bench.training import classifier as training
 from vct107_bench.utils.bounded import read_bounded_json
 from vct107_bench.utils.outputs import check_file
@@ -26,6 +27,7 @@ METADATA_FILE = "vct107.json"
 MAX_MEGABYTES = 16  # Of a JSON file. It holds 100,000 labels of 150 letters.
 
 _WEIGHTS, _CONFIG, _CARD_FILE = "adapter_model.safetensors", "adapter_config.json", "README.md"
+_LEARNED_FILE = "learned.hashes"  # Eight bytes for each training image.
 _RETRAIN = "Restore it from a copy, or run `vct107 finetune` with a new --out."
 
 _CARD = """\
@@ -48,6 +50,8 @@ base = AutoModelForImageClassification.from_pretrained(
     f"{folder}/{source}" if source.startswith(".") else source,
     revision=about["revision"],
     num_labels=len(about["labels"]),
+    id2label=dict(enumerate(about["labels"])),
+    label2id={label: index for index, label in enumerate(about["labels"])},
     ignore_mismatched_sizes=True,
     use_kernels=False,
     **about["build_options"],
@@ -80,6 +84,9 @@ class AdapterMetadata(BaseModel):
     intervals: dict[str, tuple[float, float]] = {}  # The 95% intervals of those accuracies, over owners.
     why_no_interval: dict[str, str] = {}  # For each held-out split that has none.
     weights_sha256: str | None = None  # Format 1 has none.
+    # The periods of its training images, and the checksum of their record. Format 1 has neither.
+    periods: list[str] = []
+    learned_sha256: str | None = None
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -107,6 +114,15 @@ class AdapterMetadata(BaseModel):
         if self.weights_sha256 and file_sha256(folder / _WEIGHTS) != self.weights_sha256:
             raise InputError(f"{folder / _WEIGHTS} is damaged: it is not as it was saved. {_RETRAIN}")
 
+    def learned_images(self, folder: Path) -> LearnedImages:
+        """Read the record of the training images. Without it, they could pass for a fair test."""
+        if self.learned_sha256 is None:
+            return LearnedImages()
+        path = folder / _LEARNED_FILE
+        if not path.is_file() or file_sha256(path) != self.learned_sha256 or path.stat().st_size % 8:
+            raise InputError(f"{path} is missing or damaged. {_RETRAIN}")
+        return LearnedImages(np.fromfile(path, "<u8"))
+
     def write(self, folder: Path) -> None:
         write_bytes(folder / METADATA_FILE, self.model_dump_json(indent=1).encode())
 
@@ -126,7 +142,13 @@ def _is_card(content: bytes) -> bool:
     return content.startswith(_CARD[: _CARD.index("`vct107.json`")].encode())
 
 
-def save(folder: Path, model: Any, pretrained: training.Pretrained, metadata: AdapterMetadata) -> None:
+def save(
+    folder: Path,
+    model: Any,
+    pretrained: training.Pretrained,
+    metadata: AdapterMetadata,
+    train: LabelledImages,
+) -> None:
     """Save an adapter. The metadata come last, so that it counts as trained only once all of it is there."""
     model.active_peft_config.base_model_name_or_path = metadata.source
     with TemporaryDirectory() as temporary:  # `peft` writes in place, and its own card names whole paths.
@@ -135,6 +157,11 @@ def save(folder: Path, model: Any, pretrained: training.Pretrained, metadata: Ad
         (Path(temporary) / _CARD_FILE).write_bytes(_CARD.encode())
         for path in Path(temporary).iterdir():
             write_bytes(folder / path.name, path.read_bytes())
+    learned = LearnedImages()
+    learned.add_files(train.sha256)
+    write_bytes(folder / _LEARNED_FILE, learned.hashes.astype("<u8").tobytes())
+    metadata.learned_sha256 = file_sha256(folder / _LEARNED_FILE)
+    metadata.periods = [name for index, name in enumerate(train.periods) if index in train.period]
     metadata.weights_sha256 = file_sha256(folder / _WEIGHTS)
     metadata.write(folder)
 
@@ -150,7 +177,10 @@ class AdapterClassifier(Classifier):
         if metadata.metrics is None:
             raise InputError(f"The training of {folder} has not ended. Run its `vct107 finetune` again.")
         metadata.check_files(folder)
-        self._pretrained = pretrained = training.Pretrained(
+        self._learned, self._periods = metadata.learned_images(folder), tuple(metadata.periods)
+        files = [file_sha256(folder / name) for name in (_WEIGHTS, _CONFIG)]
+        self.fingerprint = digest("adapter", files, metadata.revision, metadata.settings["size"])
+        self.pretrained = pretrained = training.Pretrained(
             backbone_folders.find(metadata.source, metadata.revision, folder, backbone),
             len(metadata.labels),
             metadata.settings["size"],
@@ -164,12 +194,12 @@ class AdapterClassifier(Classifier):
         except Exception as error:  # peft, safetensors and json each raise their own types.
             cause = str(error).strip().partition("\n")[0]
             raise InputError(f"{folder / _WEIGHTS} or its {_CONFIG} is damaged: {cause}") from error
-        self._network = training.Classifier(adapted.merge_and_unload(), pretrained, exact=True).eval()
+        self.network = training.Classifier(adapted.merge_and_unload(), pretrained, exact=True).eval()
 
     @torch.inference_mode()
     def scores(self, images: Iterable[Image.Image]) -> NDArray[np.float64]:
         """Return the logits of the images, with the shape (images, classes)."""
-        pixels, parts = map(self._pretrained.pixels, images), [torch.empty(0, len(self.labels))]
-        while batch := list(islice(pixels, 32)):
-            parts.append(self._network(torch.stack(batch).to(self._pretrained.device)).cpu())
+        parts = [torch.empty(0, len(self.labels))]
+        for batch in batches(map(self.pretrained.pixels, images)):
+            parts.append(self.network(torch.stack(batch).to(self.pretrained.device)).cpu())
         return torch.cat(parts).double().numpy()

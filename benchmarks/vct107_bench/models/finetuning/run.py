@@ -127,7 +127,7 @@ class FinetuneRun:
         splits: list[Split] = ["validation", "test"] if trial.task.validation else ["test"]
         predictions = {split: trial.predict(exact, split) for split in splits}
         self.metadata = with_accuracies(self.metadata, trial.task, predictions)
-        adapter.save(self._folder, tunable.model, trial.pretrained, self.metadata)
+        adapter.save(self._folder, tunable.model, trial.pretrained, self.metadata, trial.task.train)
 
 
 def existing_adapter(folder: Path) -> AdapterMetadata | None:
