@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from vct107_bench.hardware.validate import validate_hardware
     from vct107_bench.learners.registry import register_learner
     from vct107_bench.models.classifier import Classifier
+    from vct107_bench.models.exporting.export import export
     from vct107_bench.models.finetuning.finetune import finetune
     from vct107_bench.models.finetuning.results import FinetuneResult
     from vct107_bench.models.fit import FitResult, fit
@@ -33,6 +34,7 @@ __all__ = [
     "ResultRecord",
     "Results",
     "estimate_hardware",
+    "export",
     "finetune",
     "fit",
     "hardware_constants",
@@ -60,6 +62,7 @@ _LAZY = {
     "ResultRecord": "results.records",
     "Results": "results.collection",
     "estimate_hardware": "hardware.estimate",
+    "export": "models.exporting.export",
     "finetune": "models.finetuning.finetune",
     "fit": "models.fit",
     "hardware_constants": "hardware.constants",

@@ -111,7 +111,7 @@ def test_a_folder_of_the_wrong_kind_is_named_as_such(built, tmp_path, run):
     assert "splits, not classes" in run("fit", tmp_path / "split", model, expect=2).stderr
     assert "needs two" in run("fit", tmp_path / "split" / "train", model, expect=2).stderr
     assert "is a workspace" in run("predict", model, built, expect=2).stderr
-    assert "only predict takes adapters" in run("monitor", tmp_path, pictures, expect=2).stderr
+    assert "is no adapter, and no model" in run("monitor", tmp_path, pictures, expect=2).stderr
 
 
 def test_monitor_reads_a_workspace_or_a_folder_and_chooses_photos(built, tmp_path, run):

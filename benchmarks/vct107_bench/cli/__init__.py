@@ -3,8 +3,8 @@
 from vct107_bench.cli.demo import demo
 from vct107_bench.cli.finetune import finetune
 from vct107_bench.cli.hardware import hw
-from vct107_bench.cli.models import fit, monitor, predict
+from vct107_bench.cli.models import export, fit, monitor, predict
 from vct107_bench.cli.results import leaderboard, score
 from vct107_bench.cli.studies import bench
 
-__all__ = ["bench", "demo", "finetune", "fit", "hw", "leaderboard", "monitor", "predict", "score"]
+__all__ = ["bench", "demo", "export", "finetune", "fit", "hw", "leaderboard", "monitor", "predict", "score"]

@@ -1,9 +1,9 @@
-"""The commands `vct107 fit`, `predict` and `monitor`."""
+"""The commands `vct107 fit`, `predict`, `monitor` and `export`."""
 
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -118,7 +118,7 @@ def predict(
 
 
 def monitor(
-    model: ModelFile,
+    model: AnyModel,
     data: Annotated[
         Path,
         typer.Argument(metavar="DATA", help="A folder of new images, or a workspace.", show_default=False),
@@ -126,6 +126,25 @@ def monitor(
     period: Annotated[
         str | None, typer.Option(metavar="NAME", help="Test this period of a workspace, instead of its last.")
     ] = None,
+    reference: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="Compare with this folder or workspace of earlier images. A model that fit did not make "
+            "needs it, unless DATA is a workspace.",
+        ),
+    ] = None,
+    reference_period: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Compare with this period, instead of the model's own or the first."
+        ),
+    ] = None,
+    encoder: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The Hub name or folder that embeds that reference and DATA."),
+    ] = None,
+    classes: Classes = None,
     by_owner: Annotated[
         bool, typer.Option("--by-owner", help="Treat each folder in DATA as one photographer's images.")
     ] = False,
@@ -145,9 +164,42 @@ def monitor(
     from vct107_bench.results.blocks import print_blocks
 
     result = monitor(
-        model, data, period=period, by_owner=by_owner, budget=budget, backbone=backbone, device=device
+        model,
+        data,
+        period=period,
+        reference=reference,
+        reference_period=reference_period,
+        encoder=encoder,
+        classes=classes,
+        by_owner=by_owner,
+        budget=budget,
+        backbone=backbone,
+        device=device,
     )
     if as_json:
         print(json.dumps([asdict(entry) for entry in result.classes], indent=1))
     else:
         print_blocks(result.report())
+
+
+def export(
+    model: AnyModel,
+    out: Annotated[
+        Path,
+        typer.Argument(metavar="OUT", help="A new folder, or a new .onnx file.", show_default=False),
+    ],
+    format: Annotated[
+        Literal["transformers", "onnx"] | None,
+        typer.Option(metavar="NAME", help="Write transformers or onnx. By default, onnx if OUT ends so."),
+    ] = None,
+    classes: Classes = None,
+    backbone: MovedBackbone = None,
+) -> None:
+    """Write a model as a plain transformers folder or as ONNX, with its class names and preprocessing.
+
+    Example: vct107 export model.npz my-classifier
+    """
+    from vct107_bench.models.exporting.export import export
+
+    export(model, out, format=format, classes=classes, backbone=backbone)
+    notice(f"Wrote {out}, which gives the model's scores and runs without vct107.")

@@ -7,7 +7,7 @@ import typer
 
 from vct107.cli import Dir, JsonFlag
 from vct107.utils.errors import InputError
-from vct107_bench.cli.options import Out, print_records
+from vct107_bench.cli.options import Classes, Device, Out, print_records
 
 
 def leaderboard(
@@ -74,16 +74,23 @@ def leaderboard(
 def score(
     folder: Dir,
     file: Annotated[
-        Path,
+        Path | None,
         typer.Argument(
-            metavar="FILE",
+            metavar="[FILE]",
             help="A table with the columns id and predicted, and trained_on if each period has a model.",
             show_default=False,
         ),
-    ],
+    ] = None,
+    model: Annotated[
+        Path | None,
+        typer.Option(
+            "--model", metavar="MODEL", help="Run this classifier on the test images, in place of FILE."
+        ),
+    ] = None,
+    classes: Classes = None,
     method: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="The name on the leaderboard. By default, the file's name."),
+        typer.Option(metavar="NAME", help="The name on the leaderboard. By default, the file's or model's."),
     ] = None,
     study: Annotated[
         Literal["temporal", "continual"],
@@ -94,13 +101,24 @@ def score(
         typer.Option(min=0, metavar="N", help="The number of this run, to enter several runs of one method."),
     ] = 0,
     out: Out = None,
+    device: Device = "auto",
     as_json: JsonFlag = False,
 ) -> None:
-    """Score predictions that were made elsewhere, so that they join the leaderboard.
+    """Score a classifier, or predictions that were made elsewhere, to join the leaderboard.
 
     Example: vct107 score my-set predictions.csv --method my-model
     """
     from vct107_bench.studies import outside_predictions
 
-    results = outside_predictions.score(folder, file, method=method, study=study, seed=seed, out=out)
+    results = outside_predictions.score(
+        folder,
+        file,
+        model=model,
+        classes=classes,
+        method=method,
+        study=study,
+        seed=seed,
+        out=out,
+        device=device,
+    )
     print_records(results.records, as_json)

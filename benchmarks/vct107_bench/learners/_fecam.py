@@ -116,6 +116,11 @@ class FeCAM(Learner):
             2 * queries @ means.T - (means**2).sum(axis=1) - (queries**2).sum(axis=1, keepdims=True)
         )
 
+    def whitening_matrices(self) -> Floats:
+        """Return a matrix W for each of `scatters_`. The squared distance of an offset z is |z W|^2."""
+        identity = np.eye(self.means_.shape[1])
+        return np.stack([self._whiten(NumpyBackend(), scatter, identity) for scatter in self.scatters_])
+
     def _whiten(self, backend: NumpyBackend, scatter: Floats, rows: Array) -> Array:
         """Whiten `rows` by the correlation matrix of the shrunk `scatter`."""
         variance = scatter.diagonal().mean()

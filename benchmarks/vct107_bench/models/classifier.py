@@ -14,9 +14,11 @@ from PIL import Image
 from scipy.special import softmax
 
 from vct107.encoder.spec import EncoderSpec
+from vct107.utils.console import progress
 from vct107.utils.errors import InputError
 from vct107.utils.files import digest, file_sha256
 from vct107.utils.images import ImageSource, open_image
+from vct107_bench.data.images import LabelledImages
 from vct107_bench.learners import Probe
 from vct107_bench.models.learned import LearnedImages, Mask
 from vct107_bench.models.model_file import SavedModel
@@ -71,6 +73,17 @@ class Classifier(ABC):
     def scores(self, images: Iterable[Image.Image]) -> Scores:
         """Return the logits of decoded images, as a finite array of shape (n_images, n_classes)."""
 
+    def scores_of_table(self, images: LabelledImages) -> Scores:
+        """Return the scores of a table's images, showing the progress."""
+        with progress("predict", len(images)) as advance:
+
+            def decoded() -> Iterator[Image.Image]:
+                for index in range(len(images)):
+                    yield images.image(index)
+                    advance(1)
+
+            return self.scores(decoded())
+
     def has_learned(self, sha256s: Iterable[str]) -> Mask:
         """Tell which files the model is known to have learned. Only `fit` and `finetune` keep a record."""
         return self._learned.has_files(sha256s)
@@ -95,7 +108,7 @@ class EmbeddingClassifier(Classifier):
         self.fingerprint = digest("fit", file_sha256(path))
         self.gives_probabilities = isinstance(self.saved.learner, Probe)
         self._learned, self._periods = self.saved.learned, tuple(self.saved.metadata.periods)
-        self._device, self._backbone = device, backbone
+        self._device, self.moved_backbone = device, backbone
 
     @property
     def encoder_spec(self) -> EncoderSpec:
@@ -104,7 +117,11 @@ class EmbeddingClassifier(Classifier):
 
     @cached_property
     def encoder(self) -> "Encoder":
-        return self.saved.encoder(self._device, self._backbone)
+        return self.saved.encoder(self._device, self.moved_backbone)
+
+    def backbone_source(self) -> str:
+        """Return the backbone's Hub name or folder."""
+        return self.saved.backbone_source(self.moved_backbone)
 
     def scores(self, images: Iterable[Image.Image]) -> Scores:
         return self.scores_of_embeddings(self.encoder.encode(images))

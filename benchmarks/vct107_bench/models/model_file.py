@@ -88,7 +88,7 @@ class SavedModel:
     def read(cls, path: Path, device: str = "cpu") -> Self:
         """Open a model's file, and refuse one that is damaged or that `fit` did not write."""
         if path.is_dir():
-            raise InputError(f"{path} is a folder. Name a file of `vct107 fit`: only predict takes adapters.")
+            raise InputError(f"{path} is a folder. Name a file of `vct107 fit`, or a new one.")
         try:
             file = path.open("rb")
         except OSError as error:
@@ -173,17 +173,21 @@ class SavedModel:
 
     def encoder(self, device: str, folder: Path | None = None) -> "Encoder":
         """Load the backbone at the revision that the model learned from, from `folder` if it has moved."""
+        source, spec = self.backbone_source(folder), self.metadata.encoder
+        from vct107.encoder.model import Encoder
+
+        return Encoder(source, revision=spec.revision, device=device, pooling=spec.pooling)
+
+    def backbone_source(self, folder: Path | None = None) -> str:
+        """Return the backbone's Hub name or folder, which is `folder` if it has moved."""
         if self.metadata.encoder.is_precomputed:
             raise InputError(
                 "The model learned precomputed embeddings, and has no backbone to embed images alike. "
                 "`fit` and `monitor` take a workspace of such embeddings. For a model that reads images, "
                 "fit a new one with --backbone NAME, on data that has them."
             )
-        from vct107.encoder.model import Encoder
-
         revision = self.metadata.encoder.revision
-        source = backbone_folders.find(self.metadata.source, revision, self.directory, folder)
-        return Encoder(source, revision=revision, device=device, pooling=self.metadata.encoder.pooling)
+        return backbone_folders.find(self.metadata.source, revision, self.directory, folder)
 
 
 def _state(learner: Any) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Comparing new, unlabelled images with the latest that a model learned."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 
@@ -9,10 +10,14 @@ import pandas as pd
 from vct107.utils.console import count, some
 from vct107.utils.errors import InputError
 from vct107.workspace.release_reader import ReleaseReader, is_workspace
+from vct107_bench.models.class_names import ClassNames
+from vct107_bench.models.classifier import EmbeddingClassifier
 from vct107_bench.models.drift import allocate_labels, detect_drift
 from vct107_bench.models.from_workspace import dataset_for
 from vct107_bench.models.model_file import SavedModel
 from vct107_bench.models.new_images import UnlabelledImages, read_folder, read_period
+from vct107_bench.models.predict import ModelLike, load_model
+from vct107_bench.models.reference import ReferenceOptions, make_reference
 from vct107_bench.models.samples import Samples, sort_into_classes
 from vct107_bench.models.shares import Share, compare_shares
 from vct107_bench.results.blocks import Block, Table
@@ -114,10 +119,14 @@ class MonitorResult:
 
 
 def monitor(
-    model: PathLike,
+    model: ModelLike,
     data: PathLike,
     *,
     period: str | None = None,
+    reference: PathLike | None = None,
+    reference_period: str | None = None,
+    encoder: PathLike | None = None,
+    classes: ClassNames | None = None,
     by_owner: bool = False,
     budget: int = 0,
     backbone: PathLike | None = None,
@@ -130,12 +139,21 @@ def monitor(
 
     Parameters
     ----------
-    model : str or Path
-        The file of a model that `fit` saved.
+    model : str, Path, Classifier, torch.nn.Module, (module, transform) or callable
+        Anything that `load_model` opens. Only a model of `fit` keeps images to compare with.
     data : str or Path
         A folder of new images, or a built workspace.
     period : str, optional
         The period of a workspace to test, by default its last.
+    reference : str or Path, optional
+        A folder or a workspace of earlier images to compare with, which the model sorts into classes. For a
+        model that keeps none, it is by default `data`, which must then be a workspace.
+    reference_period : str, optional
+        That workspace's period, by default the last that the model is known to have learned, or the first.
+    encoder : str or Path, optional
+        The backbone that embeds that reference and the new images, by default the workspace's or DINOv2's.
+    classes : list of str, str or Path, optional
+        The names of the model's outputs in order, in place of its own.
     by_owner : bool, default=False
         Treat each folder in `data` as the images of one photographer.
     budget : int, default=0
@@ -162,15 +180,27 @@ def monitor(
     ['lamp']
     >>> result.to_pandas().explode("to_label")
     """
-    path, data = check_path("model", model), check_path("data", data)
+    data = check_path("data", data)
     budget = check_integer("budget", budget, 0)
     moved_backbone = None if backbone is None else check_path("backbone", backbone)
-    saved = SavedModel.read(path)
+    if period and not is_workspace(data):
+        raise InputError(f"--period is for a workspace, and {data} is none.")
+    classifier = load_model(model, backbone=backbone, device=device, classes=classes)
+    if isinstance(classifier, EmbeddingClassifier) and not (reference or reference_period):
+        if encoder or classes is not None:
+            raise InputError("--encoder and --classes need a --reference. A model of `fit` has its own.")
+        saved = classifier.saved
+    else:
+        options = ReferenceOptions(
+            path=None if reference is None else check_path("reference", reference),
+            period=str(reference_period) if reference_period else None,
+            encoder=os.fspath(encoder) if encoder else None,
+            device=device,
+        )
+        saved, moved_backbone = make_reference(classifier, options, data, period), None
     if is_workspace(data):
         dataset = dataset_for(saved, ReleaseReader(data), device, moved_backbone)
         new = read_period(saved, dataset, str(period) if period else dataset.periods[-1])
-    elif period:
-        raise InputError(f"--period is for a workspace, and {data} is none.")
     else:
         new = read_folder(saved, data, by_owner, device, moved_backbone)
     return compare(saved, new, budget)

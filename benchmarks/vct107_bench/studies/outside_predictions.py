@@ -1,5 +1,6 @@
 """Score predictions that were made elsewhere into a result record."""
 
+import os
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
@@ -17,15 +18,19 @@ from vct107.utils.url_secrets import public_id
 from vct107_bench.data.images import NO_TOPIC, LabelledImages
 from vct107_bench.data.periods import comparable, provenance
 from vct107_bench.data.readers.release import open_workspace, read_release
+from vct107_bench.models.class_names import ClassNames
+from vct107_bench.models.predict import ModelLike, load_model
 from vct107_bench.results.collection import Results
 from vct107_bench.results.leaderboard.releases import note_release
 from vct107_bench.results.matrix import EVERY_PERIOD
 from vct107_bench.results.protocols import Protocol
 from vct107_bench.results.records import ResultRecord
-from vct107_bench.results.scoring import scored
+from vct107_bench.results.scoring import Predicted, scored
 from vct107_bench.studies.continual.protocols import DOMAIN_INCREMENTAL
+from vct107_bench.studies.outside_models import predict_test_images
 from vct107_bench.studies.reports import all_protocols, save
 from vct107_bench.studies.temporal.protocols import PERIOD_MATRIX
+from vct107_bench.utils.checks import check_path
 from vct107_bench.utils.outputs import check_folder
 
 _REQUIRED = [["id"], ["predicted"]]
@@ -34,31 +39,40 @@ _PROTOCOL_OF = {"temporal": PERIOD_MATRIX, "continual": DOMAIN_INCREMENTAL}
 
 def score(
     folder: str | Path,
-    file: str | Path,
+    file: str | Path | None = None,
     *,
+    model: ModelLike | None = None,
+    classes: ClassNames | None = None,
     method: str | None = None,
     study: Literal["temporal", "continual"] = "temporal",
     seed: int = 0,
     out: str | Path | None = None,
+    device: str = "auto",
 ) -> Results:
-    """Score predictions that were made elsewhere, and store the record so that it joins the leaderboard.
+    """Score a classifier or its predictions, and store the record so that it joins the leaderboard.
 
     Parameters
     ----------
     folder : str or Path
         A built workspace.
-    file : str or Path
+    file : str or Path, optional
         A table in CSV, TSV, JSON Lines or Parquet, with the columns `id` and `predicted`. With a model for
         each period, `trained_on` names the period that a row's model learned last. Every test image needs a
         prediction from every model.
+    model : str, Path, Classifier, torch.nn.Module, (module, transform) or callable, optional
+        In place of `file`, anything that `load_model` opens. It is run on the test images.
+    classes : list of str, str or Path, optional
+        The names of the model's outputs in order, in place of its own.
     method : str, optional
-        The name on the leaderboard. By default, it is the name of the file.
+        The name on the leaderboard. By default, it is the name of the file or the model.
     study : {"temporal", "continual"}, default="temporal"
         The study whose protocol the predictions followed.
     seed : int, default=0
         The number of this run, for entering several runs of one method.
     out : str or Path, optional
         The folder for the record and its figures, instead of the workspace's results.
+    device : str, default="auto"
+        Where the model runs: "auto", "cpu", "cuda" or "cuda:N".
 
     Returns
     -------
@@ -74,15 +88,33 @@ def score(
         raise InputError(f"study should be {' or '.join(_PROTOCOL_OF)}, not {study!r}.")
     if seed < 0:
         raise InputError(f"seed should be 0 or more, not {seed}.")
-    release, file = open_workspace(Path(folder)), Path(file)
+    if (file is None) == (model is None) or (model is None and classes is not None):
+        raise InputError("Give either a file of predictions, or --model and perhaps its --classes.")
+    if model is not None and study == "continual":
+        raise InputError("--study continual needs a model for each period. Give their predictions as a file.")
+    release = open_workspace(Path(folder))
     results = release.workspace.results if out is None else Path(out)
     check_folder(results)
-    dataset, name = comparable(read_release(release)), (method or "").strip() or file.stem
-    record = record_of_file(dataset, file, name, _PROTOCOL_OF[study], seed, release.release.labels)
+    dataset, name = comparable(read_release(release)), (method or "").strip() or _name_of(file or model)
+    if model is None:
+        table = check_path("file", file)
+        record = record_of_file(dataset, table, name, _PROTOCOL_OF[study], seed, release.release.labels)
+    else:
+        classifier = load_model(model, device=device, classes=classes)
+        dataset, predicted = predict_test_images(classifier, release, dataset, device)
+        record = _record(dataset, [predicted], name, PERIOD_MATRIX, seed)
     record.write(results)
     note_release(release, results)
     save([record], results)
     return Results([record], all_protocols())
+
+
+def _name_of(source: object) -> str:
+    """Return the name of a file without its suffix, or that of a folder or a model on the Hub."""
+    if not isinstance(source, str | os.PathLike):
+        raise InputError("Give the model a name on the leaderboard, with method=.")
+    path = Path(source)
+    return path.stem if path.is_file() else path.absolute().name
 
 
 def record_of_file(
@@ -110,11 +142,16 @@ def record_of_file(
                 f"{file} has no prediction{whose} for {count(len(missing), 'test image')}: "
                 f"{some(missing.tolist())}."
             )
-    ordered = [predictions[model] for model in models]
+    return _record(dataset, [predictions[model] for model in models], method, protocol, seed)
+
+
+def _record(
+    dataset: LabelledImages, predicted: Predicted, method: str, protocol: Protocol, seed: int
+) -> ResultRecord:
     return ResultRecord(
         **protocol.record_fields,
         **provenance(dataset) | {"backbone": "outside", "revision": "", "precision": ""},
-        **scored(dataset, ordered, protocol),
+        **scored(dataset, predicted, protocol),
         method=method,
         seed=seed,
         settings={},

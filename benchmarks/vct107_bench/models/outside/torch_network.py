@@ -13,12 +13,12 @@ from vct107.encoder.numerics import strict_cuda
 class Logits(nn.Module):
     """A module from pixels to one tensor, around one that may wrap its logits as transformers does."""
 
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, **options: bool) -> None:
         super().__init__()
-        self.model = model
+        self.model, self._options = model, options
 
     def forward(self, pixels: torch.Tensor) -> Any:
-        output = self.model(pixels)
+        output = self.model(pixels, **self._options)
         return getattr(output, "logits", output)
 
 
