@@ -5,13 +5,15 @@ is made from the id and which a spreadsheet leaves alone.
 """
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from vct107.sources.labels import case_key
-from vct107.sources.table_files import Row, read_rows
+from vct107.sources.table_files import WORKBOOK_SUFFIXES, Row, read_rows
 from vct107.sources.tables.base import column_name
 from vct107.sources.tables.delimited import DelimitedTable
 from vct107.utils.errors import InputError
@@ -53,7 +55,7 @@ def read_labels(folder: Path, ids: Iterable[str], classes: Sequence[str]) -> dic
 def read_lists(folder: Path, ids: Iterable[str], classes: Sequence[str]) -> tuple[LabelList, LabelList]:
     """Return the random sample and the images chosen for retraining. A list that is missing is empty."""
     paths = folder / SAMPLE_FILE, folder / CHOSEN_FILE
-    if not any(map(_has_content, paths)):
+    if not any(map(_saved_as, paths)):
         return LabelList({}, 0), LabelList({}, 0)
     finder, speller = _IdFinder(ids), _Speller(classes)
     sample, chosen = (_read_list(path, finder, speller) for path in paths)
@@ -98,6 +100,12 @@ def _has_content(path: Path) -> bool:
     return path.is_file() and path.stat().st_size > 0
 
 
+def _saved_as(path: Path) -> list[Path]:
+    """Return the files of a list: itself, and any workbook of its name, as a spreadsheet offers to save."""
+    files = [path, *(path.with_suffix(suffix) for suffix in sorted(WORKBOOK_SUFFIXES))]
+    return [file for file in files if _has_content(file)]
+
+
 def _missing_columns(headings: Sequence[str]) -> list[str]:
     return [name for name in ("id", "label") if name not in map(column_name, headings)]
 
@@ -121,14 +129,24 @@ class _IdFinder:
     """Finds the image that a row stands for, by its key or else by its id."""
 
     def __init__(self, ids: Iterable[str]) -> None:
-        self._by_key = {_key_of(image): image for image in ids}
-        self._by_number = defaultdict(list)
-        for image in self._by_key.values():
-            self._by_number[_as_number(image)].append(image)
+        self._ids = set(ids)
+
+    @cached_property
+    def _by_key(self) -> dict[str, str]:
+        return {_key_of(image): image for image in self._ids}
+
+    @cached_property
+    def _by_number(self) -> dict[str, list[str]]:
+        images = defaultdict(list)
+        for image in self._ids:
+            images[_as_number(image)].append(image)
+        return images
 
     def find(self, path: Path, row: Row) -> str | None:
         """Return the id, or None for an image that is no longer in the data."""
         key, image = row.values.get("key", "").lower(), row.values["id"]
+        if image in self._ids and key == _key_of(image):
+            return image
         if re.fullmatch(r"k[0-9a-f]{16}", key):
             return self._by_key.get(key)
         matches = self._by_number.get(_as_number(image), [])
@@ -153,7 +171,8 @@ class _Speller:
 
     @staticmethod
     def _plain(label: str) -> str:
-        return _as_number(" ".join(clean_text(label).casefold().replace("_", " ").split()))
+        folded = unicodedata.normalize("NFKC", clean_text(label)).casefold()
+        return _as_number(" ".join(folded.replace("_", " ").split()).rstrip("."))
 
     def spell(self, path: Path, row: Row) -> str:
         label = " ".join(clean_text(row.values["label"]).split())
@@ -161,10 +180,10 @@ class _Speller:
         if plain not in self._classes and (not plain or plain in _NO_ANSWER):
             return ""
         names = self._classes.setdefault(plain, [label])
-        if len(names) > 1:
-            names = [name for name in names if case_key(name) == case_key(label)]
         if label in names:
             return label
+        if len(names) > 1:
+            names = [name for name in names if case_key(name) == case_key(label)]
         if len(names) != 1:
             options = " or ".join(map(repr, self._classes[plain]))
             raise InputError(f"{path}, {row.place}: {label!r} may be the class {options}. Spell it as one.")
@@ -174,18 +193,17 @@ class _Speller:
 def _read_list(path: Path, finder: _IdFinder, speller: _Speller) -> LabelList:
     labels: dict[str, str] = {}
     unknown = 0
-    if not _has_content(path):
-        return LabelList(labels, unknown)
-    for row in read_rows(path, [["id"], ["label"]], ["key"]):
-        image = finder.find(path, row)
-        if image is None:
-            unknown += bool(row.values["label"])
-            continue
-        label, earlier = speller.spell(path, row), labels.get(image, "")
-        if label and earlier not in ("", label):
-            raise InputError(
-                f"{path}, {row.place}: the image {image!r} is {label!r} here, but {earlier!r} in an earlier "
-                "row. Give it one label."
-            )
-        labels[image] = label or earlier
+    for file in _saved_as(path):
+        for row in read_rows(file, [["id"], ["label"]], ["key"]):
+            image = finder.find(file, row)
+            if image is None:
+                unknown += bool(row.values["label"])
+                continue
+            label, earlier = speller.spell(file, row), labels.get(image, "")
+            if label and earlier not in ("", label):
+                raise InputError(
+                    f"{file}, {row.place}: the image {image!r} is {label!r} here, but {earlier!r} in another "
+                    f"row or in {path.name}. Give it one label."
+                )
+            labels[image] = label or earlier
     return LabelList(labels, unknown)

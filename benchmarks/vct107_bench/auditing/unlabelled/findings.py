@@ -9,8 +9,15 @@ import numpy as np
 from vct107.utils.console import count, some
 from vct107_bench.auditing.table import AuditTable, Predictions
 from vct107_bench.auditing.unlabelled.drift import Change, ClassDrift, answer_drift, image_drift
-from vct107_bench.auditing.unlabelled.label_free import MIN_LABELS, LabelFree, label_free_estimates
-from vct107_bench.auditing.unlabelled.powered import powered_accuracy, why_not_random
+from vct107_bench.auditing.unlabelled.label_free import (
+    FEWEST_TRIALS,
+    MIN_LABELS,
+    NO_CHANGE,
+    LabelFree,
+    label_free_estimates,
+)
+from vct107_bench.auditing.unlabelled.powered import powered_accuracy
+from vct107_bench.auditing.unlabelled.selection import PeriodImages, find_selection
 from vct107_bench.results.blocks import Block, Table, points
 from vct107_bench.statistics.owners import MIN_OWNERS
 
@@ -154,12 +161,14 @@ class UnlabelledFindings:
             )
             return
         period, latest = max(self.label_free.estimates.items())
+        measured = f"the {latest.reference_accuracy:.0%} measured in {self.periods[latest.reference]}"
+        how = f"it starts from {measured} and follows the model's confidence, by the method “{latest.method}”"
+        if latest.method == NO_CHANGE:
+            how = f"it is simply {measured}, since the model's confidence has been a worse guide than that"
         yield (
             "The estimated accuracy is the share of all images that the model may get right, so large "
-            f"classes count for more. For {self.periods[period]}, it starts from the "
-            f"{latest.reference_accuracy:.0%} measured in {self.periods[latest.reference]}, by the method "
-            f"“{latest.method}”. It cannot see mistakes that the model makes with confidence, as an ageing "
-            "model does."
+            f"classes count for more. For {self.periods[period]}, {how}. It cannot see mistakes that the "
+            "model makes with confidence, as an ageing model does."
         )
         back_test = self.label_free.back_test
         if back_test is None:
@@ -169,13 +178,15 @@ class UnlabelledFindings:
             )
             return
         yield (
-            f"Tried on {count(back_test.periods, 'labelled period')} of this data, with only what was known "
-            f"before, such estimates were off by {points(back_test.mean_error)} percentage points on average "
-            f"and {points(back_test.worst_error)} at worst. Assuming no change since the last labels was off "
-            f"by {points(back_test.mean_error_of_no_change)} and "
-            f"{points(back_test.worst_error_of_no_change)}. After a longer time without labels, or a new "
-            "kind of change, the error may be larger."
+            f"Tried on {count(back_test.periods, 'labelled period')} of this data, each from what was known "
+            f"{count(back_test.periods_ahead, 'period')} before, such estimates were off by "
+            f"{points(back_test.mean_error)} percentage points on average and "
+            f"{points(back_test.worst_error)} at worst. Assuming no change was off by "
+            f"{points(back_test.mean_error_of_no_change)} and {points(back_test.worst_error_of_no_change)}. "
+            "Further ahead, or after a new kind of change, the error may be larger."
         )
+        if back_test.periods < FEWEST_TRIALS:
+            yield "So few periods say little about that error. On other data it has been over 30 points."
 
     def _on_answers(self) -> Iterator[str]:
         if any(change.p_value is not None for change in self.changes):
@@ -218,17 +229,15 @@ def examine_unlabelled(
     correct = (predictions.predicted == table.label).astype(float)
     lacking, uneven = [], []
     for period in range(baseline, len(table.periods)):
-        in_period = (table.period == period) & ~table.is_trained_on
-        if table.is_labelled[in_period].all():
-            continue
-        labelled = int(table.is_scored[in_period].sum())
+        images = PeriodImages.of(table, predictions, period)
+        labelled = int(images.is_scored.sum())
         is_measured = labelled >= MIN_LABELS
-        if why := why_not_random(table, predictions, period):
+        if why := find_selection(images).why_not_random:
             is_corrected = not powered_accuracy(table, predictions, correct, period).why_no_interval
             uneven.append(UnevenPeriod(period, why, is_corrected))
             is_measured &= is_corrected
-        if period > baseline and not is_measured:
-            lacking.append(LackingPeriod(period, int(in_period.sum()), labelled))
+        if period > baseline and not is_measured and not images.is_done:
+            lacking.append(LackingPeriod(period, len(images.rows), labelled))
     if not lacking and not uneven:
         return None
     return UnlabelledFindings(

@@ -7,6 +7,7 @@ import numpy as np
 
 from vct107.utils.console import count, some
 from vct107_bench.auditing.table import ABSTAINED, AuditTable, Mask, Predictions, Rows
+from vct107_bench.auditing.unlabelled.selection import NEARLY_ALL
 from vct107_bench.data.label_lists import (
     CHOSEN_FILE,
     SAMPLE_FILE,
@@ -16,7 +17,6 @@ from vct107_bench.data.label_lists import (
     typed_labels,
 )
 
-_NEARLY_ALL = 0.9  # People skip some images, so a set counts as done when this share of it has labels.
 _MIN_LATER_IMAGES = 15  # So many images of a second sample hardly ever postdate all of the first by chance.
 
 
@@ -41,7 +41,7 @@ def write_label_files(
     images as it has fewer than were asked for. So a rerun adds nothing, and a new period or a larger budget
     does. The lists hold no predictions, which would sway whoever labels.
     """
-    sample, chosen = read_lists(out, table.id, table.classes)
+    sample, chosen = _read(table, out)
     listed_sample, listed_chosen = _rows_of(table, sample), _rows_of(table, chosen)
     sample_rows, chosen_rows = np.asarray(sample_rows, np.intp), np.asarray(chosen_rows, np.intp)
     more_sample = _later_than_listed(table, sample_rows, listed_sample)
@@ -62,7 +62,7 @@ def with_given_labels(table: AuditTable, out: Path) -> AuditTable:
     New classes follow the table's own. A label in the data itself wins over one in a list. An image that has
     its label only because it was chosen for retraining is marked as handpicked, wherever it was typed.
     """
-    sample, chosen = read_lists(out, table.id, table.classes)
+    sample, chosen = _read(table, out)
     if not any((sample.labels, sample.unknown, chosen.labels, chosen.unknown)):
         return table
     typed = typed_labels(sample, chosen)
@@ -70,8 +70,8 @@ def with_given_labels(table: AuditTable, out: Path) -> AuditTable:
     given = np.flatnonzero(is_typed & ~table.is_labelled)
     names = [typed[image] for image in table.id[given]]
     new_classes = sorted(set(names) - set(table.classes))
-    classes = [*table.classes, *_spelled_as_logged(new_classes, table.logged)]
-    index_of = {name: index for index, name in enumerate([*table.classes, *new_classes])}
+    classes = [*table.classes, *new_classes]
+    index_of = {name: index for index, name in enumerate(classes)}
     label = table.label.copy()
     label[given] = [index_of[name] for name in names]
     overruled = [
@@ -87,6 +87,11 @@ def with_given_labels(table: AuditTable, out: Path) -> AuditTable:
         notes=[*table.notes, *_notes(len(given), new_classes, overruled, sample.unknown + chosen.unknown)],
     )
     return replace(merged, is_handpicked=table.is_handpicked | _is_handpicked(merged, sample, chosen))
+
+
+def _read(table: AuditTable, out: Path) -> tuple[LabelList, LabelList]:
+    """Read the lists. A new class that the model has predicted is spelled as in its log."""
+    return read_lists(out, table.id, table.logged.names if table.logged else table.classes)
 
 
 def _rows_of(table: AuditTable, listed: LabelList) -> Rows:
@@ -130,12 +135,6 @@ def _described(table: AuditTable, rows: Rows) -> list[dict[str, str]]:
     ]
 
 
-def _spelled_as_logged(new_classes: list[str], logged: Predictions | None) -> list[str]:
-    """Spell each new class as the log does, if the model has predicted it."""
-    known = {name.casefold(): name for name in logged.names} if logged else {}
-    return [known.get(name.casefold(), name) for name in new_classes]
-
-
 def _with_classes(logged: Predictions, classes: list[str]) -> Predictions:
     """Return a log's predictions under names that start with `classes`."""
     names = list(dict.fromkeys([*classes, *logged.names]))
@@ -156,7 +155,7 @@ def _is_handpicked(table: AuditTable, sample: LabelList, chosen: LabelList) -> M
         for members in (in_period, in_period & is_sampled):
             others = members & ~is_chosen
             judged_by = others if others.any() else members
-            if judged_by.any() and table.is_labelled[judged_by].mean() >= _NEARLY_ALL:
+            if judged_by.any() and table.is_labelled[judged_by].mean() >= NEARLY_ALL:
                 is_handpicked &= ~members
     return is_handpicked
 

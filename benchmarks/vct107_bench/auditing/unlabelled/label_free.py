@@ -6,6 +6,7 @@ same: without labels, the classes' sizes are unknown.
 """
 
 from collections.abc import Callable
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,8 @@ from vct107_bench.auditing.unlabelled.selection import PeriodImages, find_select
 
 MIN_LABELS = 30  # A period with fewer gets an estimate, and serves neither to fit one nor to test one.
 NO_CHANGE = "no change"
+
+FEWEST_TRIALS = 3  # The back-test looks less far ahead than it should, rather than rest on fewer periods.
 
 
 class Reference(NamedTuple):
@@ -66,6 +69,7 @@ class BackTest(NamedTuple):
     """The absolute errors on labelled periods, of estimates that were chosen and fitted on earlier ones."""
 
     periods: int
+    periods_ahead: int  # How far each lay, at least, after the last labels that its estimate could use.
     mean_error: float
     worst_error: float
     mean_error_of_no_change: float
@@ -91,32 +95,42 @@ class LabelFree(NamedTuple):
 def label_free_estimates(table: AuditTable, predictions: Predictions, baseline: int) -> LabelFree | None:
     """Estimate the accuracy of each period after `baseline` that has too few labels, or only unfair ones.
 
-    The periods are gone through in order. Each gets the method that has erred least on the labelled periods
-    before it, fitted on the latest of those. A labelled period is treated alike, and its error is the
-    back-test. Returns None if no period needs an estimate, or none can have one.
+    Each gets the method that has erred least on the labelled periods before it, fitted on the latest of
+    those. The back-test treats each labelled period alike, and looks as far ahead as the last estimate has
+    to, if the labels span enough periods. Returns None if no period needs an estimate, or none can have one.
     """
-    periods = [PeriodImages.of(table, predictions, period) for period in range(baseline, len(table.periods))]
-    if all(images.is_scored.all() for images in periods):
+    periods = {
+        each: PeriodImages.of(table, predictions, each) for each in range(baseline, len(table.periods))
+    }
+    if all(images.is_done for images in periods.values()):
         return None
     correct = (predictions.predicted == table.label).astype(float)
-    errors: dict[str, list[float]] = {name: [] for name in [*ESTIMATORS, NO_CHANGE]}
-    estimates, own_errors = {}, []
-    latest: _Labelled | None = None
-    for period, images in enumerate(periods, baseline):
-        labelled = _labelled(table, predictions, correct, period, images)
-        values = _estimates(latest, images, predictions) if latest else {}
-        if latest and values:
-            method = min(values, key=lambda name: sum(errors[name]))
-            if labelled:
-                own_errors.append(abs(values[method] - labelled.accuracy))
-                for name, value in values.items():
-                    errors[name].append(abs(value - labelled.accuracy))
-            elif not table.is_labelled[images.rows].all():
-                estimates[period] = PeriodEstimate(values[method], method, latest.period, latest.accuracy)
-        latest = labelled or latest
-    if not estimates:
+    known = [_labelled(table, predictions, correct, period, images) for period, images in periods.items()]
+    labelled = [each for each in known if each]
+    lacking = [
+        period
+        for (period, images), its_labels in zip(periods.items(), known, strict=True)
+        if not its_labels and not images.is_done
+    ]
+    if not lacking or not (last := _latest(labelled, lacking[-1])):
         return None
-    return LabelFree(estimates, _back_test(own_errors, errors[NO_CHANGE]))
+    ahead = max(1, min(lacking[-1] - last.period, last.period - labelled[0].period + 1 - FEWEST_TRIALS))
+    trials = _trials(labelled, periods, predictions, ahead)
+    estimates = {}
+    for period in lacking:
+        source = _latest(labelled, period)
+        if source and (values := _estimates(source, periods[period], predictions)):
+            method = _best_method(trials, source.period)
+            estimates[period] = PeriodEstimate(values[method], method, source.period, source.accuracy)
+    return LabelFree(estimates, _back_test(trials, ahead)) if estimates else None
+
+
+class _Trial(NamedTuple):
+    """Each method's absolute error on a labelled period, when it was fitted on an earlier one."""
+
+    period: int
+    source: int
+    errors: dict[str, float]
 
 
 class _Labelled(NamedTuple):
@@ -162,9 +176,32 @@ def _estimates(latest: _Labelled, images: PeriodImages, predictions: Predictions
     return values | {NO_CHANGE: latest.accuracy}
 
 
-def _back_test(errors: list[float], of_no_change: list[float]) -> BackTest | None:
-    if not errors:
+def _latest(labelled: list[_Labelled], period: int) -> _Labelled | None:
+    """Return the last labelled period up to `period`."""
+    return next((each for each in reversed(labelled) if each.period <= period), None)
+
+
+def _trials(
+    labelled: list[_Labelled], periods: dict[int, PeriodImages], predictions: Predictions, ahead: int
+) -> list[_Trial]:
+    trials = []
+    for target in labelled:
+        source = _latest(labelled, target.period - ahead)
+        if source and (values := _estimates(source, periods[target.period], predictions)):
+            errors = {name: abs(value - target.accuracy) for name, value in values.items()}
+            trials.append(_Trial(target.period, source.period, errors))
+    return trials
+
+
+def _best_method(trials: list[_Trial], known_until: int) -> str:
+    """Return the method with the least error in the periods up to `known_until`."""
+    past = [trial.errors for trial in trials if trial.period <= known_until]
+    return min([*ESTIMATORS, NO_CHANGE], key=lambda name: sum(errors[name] for errors in past))
+
+
+def _back_test(trials: list[_Trial], ahead: int) -> BackTest | None:
+    if not trials:
         return None
-    return BackTest(
-        len(errors), float(np.mean(errors)), max(errors), float(np.mean(of_no_change)), max(of_no_change)
-    )
+    errors = [trial.errors[_best_method(trials, trial.source)] for trial in trials]
+    of_no_change = [trial.errors[NO_CHANGE] for trial in trials]
+    return BackTest(len(trials), ahead, fmean(errors), max(errors), fmean(of_no_change), max(of_no_change))

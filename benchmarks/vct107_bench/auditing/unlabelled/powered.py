@@ -18,6 +18,8 @@ from vct107_bench.statistics.owners import accuracy_of, balanced_weights, owner_
 
 _FOLDS = 10
 _PRIOR_IMAGES = 8  # A predicted class's effect is shrunk as if so many more of its images had shown none.
+_MOST_GAIN = 0.9  # No forecast is trusted to explain more of the variance.
+_BIAS_OF_HEAVY_LABEL = 0.25  # A ratio's bias is about this much, p(1 - p), of such a label's share.
 _FEW_UNLABELLED = 0.05  # Up to this share, the interval can afford to allow for any outcome of theirs.
 
 
@@ -80,8 +82,14 @@ def why_not_random(table: AuditTable, predictions: Predictions, period: int) -> 
 def _weighted(outcome: Floats, stands_for: Floats, cells: Rows, owner: Rows) -> Estimate:
     """Return the accuracy in which each cell weighs the same, and its images by how many they stand for."""
     cell = np.unique(cells, return_inverse=True)[1]
-    weights = stands_for / np.bincount(cell, stands_for)[cell] / (cell.max() + 1)
-    return Estimate.of(float(weights @ outcome), owner_variance(outcome, weights, cell, owner))
+    sizes = np.bincount(cell, stands_for)
+    weights = stands_for / sizes[cell] / len(sizes)
+    # One label of a thinly labelled stratum can outweigh all the others of a small class. Most samples lack
+    # it, so the error that it stands for does not show, and does not average out over the classes.
+    heavy = stands_for @ stands_for / stands_for.sum()
+    bias = _BIAS_OF_HEAVY_LABEL * np.mean((heavy - stands_for.min()) / (heavy + sizes))
+    variance = owner_variance(outcome, weights, cell, owner)
+    return Estimate.of(float(weights @ outcome), variance, Variance(float(bias) ** 2))
 
 
 def _narrowed(plain: Estimate, images: PeriodImages, counts: Mask, outcome: Floats, cells: Rows) -> Estimate:
@@ -102,7 +110,7 @@ def _narrowed(plain: Estimate, images: PeriodImages, counts: Mask, outcome: Floa
         return plain
     # The covariance is itself an estimate, and what its own error could explain is no gain.
     noise = float(products @ products) - covariance**2 / len(np.unique(images.owner[images.is_scored]))
-    gain = max(0.0, covariance**2 - noise) / spread
+    gain = min(max(0.0, covariance**2 - noise) / spread, _MOST_GAIN * plain.standard_error**2)
     value = float(np.clip(plain.value - covariance / spread * luck.sum(), 0, 1))
     return replace(plain, value=value, standard_error=math.sqrt(plain.standard_error**2 - gain))
 

@@ -7,16 +7,17 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.stats import norm, rankdata
 from sklearn.tree import DecisionTreeClassifier
 
 from vct107_bench.auditing.table import AuditTable, Floats, Mask, Predictions, Rows
 
+NEARLY_ALL = 0.9  # People skip some images, so a set counts as done when this share of it has labels.
 STRICT_LEVEL = 0.001  # A false alarm may cost a period its interval.
 
 _MIN_LABELS_IN_STRATUM = 5
-_MIN_EVIDENCE_TO_SPLIT = 10  # Twice the gain in log-likelihood.
+# Twice the gain in log-likelihood. The second is tried if the first cuts out a stratum that lacks labels.
+_EVIDENCE_TO_SPLIT = (10, 20)
 _SURELY_BY_CONFIDENCE = 2.33  # In standard errors: a one-sided test at 1%.
 
 
@@ -41,6 +42,11 @@ class PeriodImages(NamedTuple):
         owner = np.unique(table.group[rows], return_inverse=True)[1]
         predicted = np.unique(predictions.predicted[rows], return_inverse=True)[1]
         return cls(rows, table.is_scored[rows], owner, predicted, confidence, rank)
+
+    @property
+    def is_done(self) -> bool:
+        """Whether nearly every image is scored."""
+        return bool(self.is_scored.sum() >= NEARLY_ALL * len(self.rows))
 
 
 class Selection(NamedTuple):
@@ -81,13 +87,12 @@ def selection_weights(images: PeriodImages, selection: Selection, correct: Float
     """
     if selection.by_confidence and _may_follow_the_outcome(images, selection, correct):
         return "they may have been picked for being wrong, or right"
-    stratum = _strata(images, selection)
-    sizes, labels = np.bincount(stratum), np.bincount(stratum, images.is_scored)
-    if len(sizes) == 1:
-        return "they are too few to correct for that"
-    if (labels < np.minimum(sizes, _MIN_LABELS_IN_STRATUM)).any():
-        return "some kinds of image have next to no labels"
-    return np.asarray((sizes / labels)[stratum])
+    for evidence in _EVIDENCE_TO_SPLIT:
+        stratum = _strata(images, selection, evidence)
+        sizes, labels = np.bincount(stratum), np.bincount(stratum, images.is_scored)
+        if len(sizes) > 1 and (labels >= np.minimum(sizes, _MIN_LABELS_IN_STRATUM)).all():
+            return np.asarray((sizes / labels)[stratum])
+    return "some kinds of image have too few labels to correct for that"
 
 
 class _LabelTest:
@@ -134,12 +139,12 @@ def _may_follow_the_outcome(images: PeriodImages, selection: Selection, correct:
     return lean * math.copysign(1, selection.lean) < _SURELY_BY_CONFIDENCE
 
 
-def _strata(images: PeriodImages, selection: Selection) -> NDArray[np.intp]:
+def _strata(images: PeriodImages, selection: Selection, evidence: float) -> Rows:
     traits = [np.where(np.isnan(images.confidence), -1, images.rank)]
     if selection.by_class:
         share_labelled = np.bincount(images.predicted, images.is_scored) / np.bincount(images.predicted)
         traits.append(share_labelled[images.predicted])
-    bits = _MIN_EVIDENCE_TO_SPLIT / (2 * math.log(2) * len(images.rows))
+    bits = evidence / (2 * math.log(2) * len(images.rows))
     tree = DecisionTreeClassifier(criterion="entropy", min_impurity_decrease=bits, random_state=0)
     features = np.column_stack(traits)
     return np.unique(tree.fit(features, images.is_scored).apply(features), return_inverse=True)[1]
