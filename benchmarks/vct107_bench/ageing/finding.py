@@ -8,6 +8,11 @@ from vct107_bench.ageing.verdict import Verdict
 from vct107_bench.results.blocks import points, with_interval
 from vct107_bench.statistics.estimates import Estimate
 
+OWNERS_UNKNOWN = (
+    "Most images have no owner, so a change of photographers or subjects counts as ageing too. "
+    "An owner column tells that from time."
+)
+
 # What each control takes away, and what that means for a model in use. {} is "mostly" or "in part".
 _CAUSES = {
     "owners_apart": (
@@ -36,8 +41,8 @@ def verdict_in_words(verdict: Verdict, losses: Losses, periods: tuple[str, str],
     sentences = [
         answer,
         f"The linear probe of {periods[0]} scores {points(losses.accuracy_when_trained)}% in that period.",
-        f"Its loss since training, by {periods[1]}, is {_quoted(since_training)} points.",
-        f"Its recoverable loss is {_quoted(recoverable)} points: that is what a probe of {periods[1]} gains "
+        f"Its loss since training, by {periods[1]}, is {quoted(since_training)} points.",
+        f"Its recoverable loss is {quoted(recoverable)} points: that is what a probe of {periods[1]} gains "
         "there, when both have as many labels.",
     ]
     if why := since_training.why_no_interval or recoverable.why_no_interval:
@@ -69,7 +74,8 @@ def controls_in_words(steps: Mapping[str, Losses], tolerance: float) -> str | No
     return None
 
 
-def _quoted(loss: Estimate) -> str:
+def quoted(loss: Estimate) -> str:
+    """Format a loss in points, with its 95% interval if it has one."""
     return with_interval(loss.value, loss.interval(within=(-1, 1)))
 
 

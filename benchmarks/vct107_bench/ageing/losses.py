@@ -52,9 +52,13 @@ class TwoPeriods:
         cells = np.unique(self.cell[rows] * owners + self.owner[rows]) // owners
         return np.bincount(cells, minlength=2 * classes).reshape(classes, 2)
 
+    @property
+    def has_enough_owners(self) -> Mask:
+        """Whether each image is of a class whose owners can be kept apart in both periods."""
+        return np.asarray((self.owners_by_cell().min(axis=1) >= MIN_OWNERS_OF_A_CLASS)[self.label])
+
     def with_enough_owners(self) -> "TwoPeriods":
-        """Return the images of the classes whose owners can be kept apart in both periods."""
-        return self[(self.owners_by_cell().min(axis=1) >= MIN_OWNERS_OF_A_CLASS)[self.label]]
+        return self[self.has_enough_owners]
 
     def without_owners(self) -> "TwoPeriods":
         return replace(self, owner=np.arange(len(self)))
@@ -112,13 +116,47 @@ def controlled_losses(
 def measure_losses(
     images: TwoPeriods, probing: Probing, rng: np.random.Generator, match: bool = False
 ) -> Losses:
+    """Return the losses of the first period's probe. See `cross_validate_probes` for `match`."""
+    probes = cross_validate_probes(images, probing, rng, match)
+    early, late = probes.correct
+    weights = 2 * balanced_weights(images.cell) * ~images.is_late
+    accuracy = cross_validated(early, probes.folds, weights, images.cell, images.owner, probes.trained_share)
+    return Losses(
+        loss_since_training=probes.estimate(early, np.where(images.is_late, -1, 1)),
+        recoverable_loss=probes.estimate(late - early, np.where(images.is_late, 1, 0)),
+        accuracy_when_trained=accuracy.value,
+        is_guessing=is_guessing(accuracy, chance=1 / len(np.unique(images.label))),
+    )
+
+
+@dataclass(frozen=True)
+class ProbeOutcomes:
+    """Whether each period's probe got each image right, in repeated cross-validation."""
+
+    images: TwoPeriods
+    correct: NDArray[np.float64]  # By the period that trained, the repeat and the image.
+    folds: NDArray[np.intp]  # By the repeat and the image.
+    trained_share: float  # Of the owners.
+
+    def estimate(self, outcomes: NDArray[np.float64], factors: NDArray[np.int64]) -> Estimate:
+        """Return the sum of both periods' class-balanced means of `factors * outcomes`."""
+        cells, owners = self.images.cell, self.images.owner
+        weights = 2 * balanced_weights(cells)  # They sum to 1 in each period.
+        loss = cross_validated(outcomes, self.folds, factors * weights, cells, owners, self.trained_share)
+        if why := _too_few_owners(self.images):
+            return Estimate.of(loss.value, Variance.unknown(why))
+        return loss
+
+
+def cross_validate_probes(
+    images: TwoPeriods, probing: Probing, rng: np.random.Generator, match: bool = False
+) -> ProbeOutcomes:
     """Cross-validate a probe of each period, with every owner on one side of each split.
 
     With `match`, the two probes train on as many owners of each class, and on as many images of each.
     """
-    cells = images.cell
-    folds = np.array([draw_folds(cells, images.owner, rng) for _ in range(probing.repeats)])
-    correct = np.zeros((2, *folds.shape))  # By the period that trained, the repeat and the image.
+    folds = np.array([draw_folds(images.cell, images.owner, rng) for _ in range(probing.repeats)])
+    correct = np.zeros((2, *folds.shape))
     owners_trained_on = []
     for repeat, fold in np.ndindex(probing.repeats, FOLDS):
         is_test = folds[repeat] == fold
@@ -132,26 +170,8 @@ def measure_losses(
             correct[period, repeat, is_test] = predictions == images.label[is_test]
             trained_on.append(train)
         owners_trained_on.append(images.owners_by_cell(np.concatenate(trained_on)))
-
-    owners = images.owners_by_cell()
-    trained_share = float((np.mean(owners_trained_on, axis=0) / owners.clip(1)).max())
-    weights = 2 * balanced_weights(cells)  # They sum to 1 in each period.
-
-    def estimate(outcomes: NDArray[np.float64], signs: NDArray[np.int64]) -> Estimate:
-        loss = cross_validated(outcomes, folds, signs * weights, cells, images.owner, trained_share)
-        if why := _too_few_owners(images):
-            return Estimate.of(loss.value, Variance.unknown(why))
-        return loss
-
-    accuracy = cross_validated(
-        correct[0], folds, weights * ~images.is_late, cells, images.owner, trained_share
-    )
-    return Losses(
-        loss_since_training=estimate(correct[0], np.where(images.is_late, -1, 1)),
-        recoverable_loss=estimate(correct[1] - correct[0], np.where(images.is_late, 1, 0)),
-        accuracy_when_trained=accuracy.value,
-        is_guessing=is_guessing(accuracy, chance=1 / len(np.unique(images.label))),
-    )
+    trained_share = (np.mean(owners_trained_on, axis=0) / images.owners_by_cell().clip(1)).max()
+    return ProbeOutcomes(images, correct, folds, float(trained_share))
 
 
 def match_training_sets(images: TwoPeriods, early: Rows, late: Rows, rng: np.random.Generator) -> list[Rows]:

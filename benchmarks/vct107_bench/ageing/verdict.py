@@ -11,22 +11,33 @@ from vct107_bench.statistics.estimates import LEVEL, Estimate
 Verdict = Literal["ageing", "stable", "inconclusive"]
 
 DEFAULT_TOLERANCE_POINTS = 2.0
+MONTHLY_RERUNS = 24
 _POWER = 0.8
 
 
-def verdict_of(losses: Sequence[Estimate], tolerance: float) -> Verdict:
+def verdict_of(losses: Sequence[Estimate], tolerance: float, level: float = LEVEL) -> Verdict:
     """Decide whether either of two losses matters. The losses and the `tolerance` are fractions.
 
     The lower end of a 95% interval is too high 2.5% of the time. With two losses, a classifier that loses
     nothing is thus called ageing at most 5% of the time.
     """
-    intervals = [loss.interval() for loss in losses]
+    intervals = [loss.interval(level) for loss in losses]
     for loss, interval in zip(losses, intervals, strict=True):
         if interval and loss.value > tolerance and interval[0] > 0:
             return "ageing"
     if intervals and all(interval and interval[1] < tolerance for interval in intervals):
         return "stable"
     return "inconclusive"
+
+
+def level_for_reruns(months: int) -> float:
+    """Return the level for one of `MONTHLY_RERUNS` verdicts on growing data, so that 5% holds over them all.
+
+    `months` is how long the last period has run so far. Where each month is a period, each rerun is a new
+    chance of a false alarm. A month changes a long period little: by the bound of Hunter and Worsley, an
+    alarm then comes anew about 1.2 / sqrt(months) times as often.
+    """
+    return LEVEL / (1 + (MONTHLY_RERUNS - 1) * min(1, 1.2 / math.sqrt(months)))
 
 
 def labels_to_settle(losses: Sequence[Estimate], tolerance: float, labels: float) -> int | None:

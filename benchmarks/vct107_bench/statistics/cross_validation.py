@@ -46,11 +46,11 @@ def cross_validated(
     return Estimate.of(
         float(weights @ mean_outcomes),
         owner_variance(mean_outcomes, weights, cells, owners),
-        _training_variance(weights * (outcomes - mean_outcomes), folds, owners, trained_share),
+        training_variance(weights * (outcomes - mean_outcomes), folds, owners, trained_share),
     )
 
 
-def _training_variance(residuals: Floats, folds: Codes, owners: Codes, trained_share: float) -> Variance:
+def training_variance(residuals: Floats, folds: Codes, owners: Codes, trained_share: float) -> Variance:
     """Return the variance that the drawing of the training owners adds.
 
     A lucky training set raises the outcomes of all the owners that are tested with it. So the products of

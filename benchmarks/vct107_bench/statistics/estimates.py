@@ -78,6 +78,11 @@ class Estimate:
         total = added(*variances)
         return cls(float(value), math.sqrt(total.value), total.degrees_of_freedom, total.why_unknown)
 
+    @property
+    def variance(self) -> Variance:
+        """The estimate's whole error, as one source of the error of a sum."""
+        return Variance(self.standard_error**2, self.degrees_of_freedom, self.why_no_interval)
+
     def interval(self, level: float = LEVEL, within: Interval = (-math.inf, math.inf)) -> Interval | None:
         """Return the two-sided interval that misses the truth with probability `level`, cut to `within`."""
         if self.why_no_interval:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from vct107.maths.similarity import find_copies, unit
 from vct107.utils.console import progress
 from vct107.workspace.recipe import DedupSettings
-from vct107_bench.ageing.finding import controls_in_words, verdict_in_words
+from vct107_bench.ageing.finding import OWNERS_UNKNOWN, controls_in_words, verdict_in_words
 from vct107_bench.ageing.losses import (
     CONTROL_NAMES,
     LOSSES,
@@ -47,10 +47,6 @@ _NO_OWNERS = (
 _ALL_COPIES = (
     "Inconclusive: too few images are left without the near copies. If they are no copies, raise the "
     "thresholds of [dedup]."
-)
-_OWNERS_UNKNOWN = (
-    "Most images have no owner, so a change of photographers or subjects counts as ageing too. "
-    "An owner column tells that from time."
 )
 
 
@@ -117,7 +113,7 @@ def measure(dataset: LabelledImages, settings: ControlSettings, seed: int = 0) -
     labels = int(np.bincount(tested.is_late).min())
     details |= _answer(steps, periods, labels, settings)
     if details["verdict"] == "ageing" and details["ownerless"] > details["photos"] / 2:
-        details["finding"] += f" {_OWNERS_UNKNOWN}"
+        details["finding"] += f" {OWNERS_UNKNOWN}"
     return {"metrics": metrics, "details": details}
 
 

@@ -1,0 +1,142 @@
+"""From a model's scores to the verdict, and to all the findings behind it."""
+
+from bisect import bisect_left
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from vct107.utils.console import count
+from vct107.utils.periods import months_of_date
+from vct107_bench.ageing.losses import Probing
+from vct107_bench.ageing.verdict import Verdict, labels_to_settle, level_for_reruns, verdict_of
+from vct107_bench.auditing.findings.classes import ClassFinding, PlainLoss, class_findings, plain_loss
+from vct107_bench.auditing.findings.onset import Fall, Falls, Outcomes, find_falls
+from vct107_bench.auditing.findings.periods import PeriodFinding, period_findings
+from vct107_bench.auditing.findings.recoverable import Recoverable, recoverable_loss
+from vct107_bench.auditing.findings.scores import Scores
+from vct107_bench.auditing.findings.slices import Slice, find_slices
+from vct107_bench.auditing.findings.stored import as_json
+from vct107_bench.statistics.estimates import Estimate, Variance
+from vct107_bench.statistics.owners import MIN_OWNERS
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Findings:
+    """What the labels show. Without two labelled periods to compare, only `periods` is filled."""
+
+    scores: Scores
+    tolerance: float  # A fraction, as all accuracies and losses are.
+    periods: list[PeriodFinding]
+    verdict: Verdict = "inconclusive"
+    alarm: bool = False  # Whether the verdict is "ageing" by a margin that allows for monthly reruns.
+    loss_since_training: Estimate | None = None
+    recoverable: Recoverable | None = None
+    labels_needed: int | None = None  # In each of the two periods, to settle an inconclusive verdict.
+    onset: int | None = None
+    plain_loss: PlainLoss | None = None
+    classes: list[ClassFinding] = field(default_factory=list)
+    slices: list[Slice] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        names, last = self.scores.table.periods, self.scores.last
+        plain = None
+        if self.plain_loss:
+            plain = self.plain_loss._asdict() | {"within_classes": as_json(self.plain_loss.within_classes)}
+        return {
+            "verdict": self.verdict,
+            "alarm": self.alarm,
+            "compared_periods": None if last is None else [names[self.scores.baseline], names[last]],
+            "loss_since_training": as_json(self.loss_since_training),
+            "recoverable_loss": as_json(self.recoverable.loss) if self.recoverable else None,
+            "plain_loss": plain,
+            "labels_needed": self.labels_needed,
+            "onset": None if self.onset is None else names[self.onset],
+            "periods": [period.to_dict() for period in self.periods],
+            "classes": [each.to_dict(names) for each in self.classes],
+            "slices": [each.to_dict() for each in self.slices],
+        }
+
+
+def examine(scores: Scores, tolerance: float, probing: Probing, rng: np.random.Generator) -> Findings:
+    """Compare the last labelled period with the baseline, and search those between for the onset."""
+    table, last = scores.table, scores.last
+    if last is None:
+        return Findings(scores=scores, tolerance=tolerance, periods=period_findings(scores))
+    since_training = _with_enough_owners(scores, last, scores.loss(last))
+    recoverable = None if table.embeddings is None else recoverable_loss(scores, last, probing, rng)
+    losses = [since_training, recoverable.loss] if recoverable else [since_training]
+    verdict = verdict_of(losses, tolerance)
+
+    falls = _falls(scores, tolerance)
+    onsets = [] if falls.onset is None else [falls.onset]
+    if not onsets and verdict_of([since_training], tolerance) == "ageing":
+        onsets.append(falls.likeliest)
+    if recoverable and verdict_of([recoverable.loss], tolerance) == "ageing":
+        onsets.append(_first_recoverable(scores, min(onsets, default=last), tolerance, probing, rng))
+
+    labels = min(len(scores.rows[period]) for period in (scores.baseline, last))
+    return Findings(
+        scores=scores,
+        tolerance=tolerance,
+        periods=period_findings(scores),
+        verdict=verdict,
+        alarm=verdict_of(losses, tolerance, level_for_reruns(_months_so_far(scores, last))) == "ageing",
+        loss_since_training=since_training,
+        recoverable=recoverable,
+        labels_needed=labels_to_settle(losses, tolerance, labels) if verdict == "inconclusive" else None,
+        onset=min(onsets, default=None),
+        plain_loss=plain_loss(scores, last),
+        classes=class_findings(scores, last, falls.by_class, recoverable.by_class if recoverable else {}),
+        slices=find_slices(scores, last, tolerance),
+    )
+
+
+def _with_enough_owners(scores: Scores, last: int, loss: Estimate) -> Estimate:
+    """Withhold the interval if either period rests on a few owners, however many the other has."""
+    for period in (scores.baseline, last):
+        rows = scores.rows[period]
+        if (owners := len(np.unique(scores.table.group[rows]))) < MIN_OWNERS:
+            has = count(owners, "owner" if owners < len(rows) else "labelled image")
+            why = f"{scores.table.periods[period]} has {has}, and it needs {MIN_OWNERS}"
+            return Estimate.of(loss.value, Variance.unknown(why))
+    return loss
+
+
+def _falls(scores: Scores, tolerance: float) -> Falls:
+    """Search the periods whose labels are a random sample, and number the result as the table does."""
+    table, last = scores.table, scores.later_periods[-1]
+    periods = [
+        period
+        for period in range(scores.baseline, len(table.periods))
+        if len(scores.rows[period]) and not scores.why_biased[period]
+    ]
+    if len(periods) < 2:
+        return Falls(None, {}, last)
+    rows = np.concatenate([scores.rows[period] for period in periods])
+    position = np.searchsorted(periods, table.period[rows])
+    falls = find_falls(Outcomes(scores.correct[rows], table.label[rows], position, table.group[rows]), tolerance)
+    by_class = {
+        label: Fall(periods[fall.start], periods[fall.stop - 1] + 1, fall.before, fall.during)
+        for label, fall in falls.by_class.items()
+    }
+    onset = None if falls.onset is None else periods[falls.onset]
+    return Falls(onset, by_class, min(periods[falls.likeliest], last))
+
+
+def _first_recoverable(
+    scores: Scores, latest: int, tolerance: float, probing: Probing, rng: np.random.Generator
+) -> int:
+    """Return the first period up to `latest` with a recoverable loss. Each try trains probes, so it bisects."""
+
+    def has_loss(period: int) -> bool:
+        return verdict_of([recoverable_loss(scores, period, probing, rng).loss], tolerance) == "ageing"
+
+    earlier = [period for period in scores.later_periods if period < latest]
+    return [*earlier, latest][bisect_left(earlier, True, key=has_loss)]
+
+
+def _months_so_far(scores: Scores, period: int) -> int:
+    """Count the months from a period's first labelled image to its latest."""
+    dates = scores.table.date[scores.rows[period]]
+    return months_of_date(dates.max())[0] - months_of_date(dates.min())[0] + 1

@@ -1,0 +1,162 @@
+"""A model's outcome on each image, and the accuracies and losses that follow from them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vct107_bench.auditing.table import AuditTable, Floats, Predictions, Rows
+from vct107_bench.auditing.unlabelled.powered import powered_accuracy, why_not_random
+from vct107_bench.statistics.cross_validation import training_variance
+from vct107_bench.statistics.estimates import Estimate, Variance
+from vct107_bench.statistics.owners import MIN_OWNERS, balanced_weights, owner_variance
+
+_THIN_PERIOD = 30  # Labelled images. A month that has just begun should not decide the verdict.
+
+
+class Repeats(NamedTuple):
+    """The repeats of a probe's cross-validation. The arrays have the shape (n_repeats, n_images)."""
+
+    correct: NDArray[np.bool_]
+    folds: NDArray[np.int8]
+    trained_share: float  # Of the owners.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scores:
+    """One model's predictions for a table. `baseline` is the period that later ones are compared with.
+
+    A model that the audit trained itself has `repeats`, and its intervals allow for other training sets.
+    """
+
+    table: AuditTable
+    predictions: Predictions
+    baseline: int
+    repeats: Repeats | None = None
+
+    @cached_property
+    def correct(self) -> Floats:
+        """For each image, 1 if the model got it right. For a probe, the share of the repeats that did."""
+        if self.repeats:
+            return np.asarray(self.repeats.correct.mean(axis=0))
+        return np.asarray((self.predictions.predicted == self.table.label) & self.table.is_labelled, float)
+
+    @cached_property
+    def rows(self) -> list[Rows]:
+        """The rows of each period that are a fair test of the model."""
+        table = self.table
+        return [np.flatnonzero(table.is_scored & (table.period == i)) for i in range(len(table.periods))]
+
+    @cached_property
+    def counts(self) -> NDArray[np.int64]:
+        """The number of those rows, as (n_periods, n_classes)."""
+        classes = len(self.table.classes)
+        return np.array([np.bincount(self.table.label[rows], minlength=classes) for rows in self.rows])
+
+    @cached_property
+    def class_accuracies(self) -> Floats:
+        """The accuracy as (n_periods, n_classes), with NaN where a class has no image."""
+        label, classes = self.table.label, len(self.table.classes)
+        sums = np.array([np.bincount(label[rows], self.correct[rows], classes) for rows in self.rows])
+        return np.asarray(sums / np.where(self.counts > 0, self.counts, np.nan))
+
+    @cached_property
+    def why_biased(self) -> list[str | None]:
+        """For each period, why its labelled images are no random sample of it, if they are not."""
+        return [
+            why_not_random(self.table, self.predictions, period) if self.is_partly_labelled(period) else None
+            for period in range(len(self.rows))
+        ]
+
+    @cached_property
+    def later_periods(self) -> list[int]:
+        """The periods after the baseline that can be compared with it."""
+        candidates = [
+            period
+            for period in range(self.baseline + 1, len(self.rows))
+            if len(self.shared_classes(period)) >= min(2, np.count_nonzero(self.counts[self.baseline]) or 1)
+        ]
+        return well_labelled(self.table, candidates)
+
+    @property
+    def last(self) -> int | None:
+        """The latest period that can be compared with the baseline."""
+        return self.later_periods[-1] if self.later_periods else None
+
+    def shared_classes(self, period: int) -> Rows:
+        """Return the classes that both the baseline and a period have labelled images of."""
+        return np.flatnonzero((self.counts[self.baseline] > 0) & (self.counts[period] > 0))
+
+    def is_partly_labelled(self, period: int) -> bool:
+        table = self.table
+        return 0 < len(self.rows[period]) < np.count_nonzero((table.period == period) & ~table.is_trained_on)
+
+    def accuracy(self, period: int, classes: Rows | None = None, balanced: bool = True) -> Estimate:
+        """Return the accuracy in a period that has labels, on some of its classes or on all."""
+        rows = self.of_classes(self.rows[period], classes)
+        cells = self.table.label[rows] if balanced else np.zeros(len(rows), int)
+        weights = balanced_weights(cells)
+        if not self.is_partly_labelled(period):
+            return self.estimate(rows, weights, cells)
+        powered = powered_accuracy(self.table, self.predictions, self.correct, period, classes, balanced)
+        return Estimate.of(powered.value, powered.variance, *self._training_variance(rows, weights))
+
+    def loss(self, period: int) -> Estimate:
+        """Return the accuracy in the baseline less that in a period, on the classes that both have."""
+        classes = self.shared_classes(period)
+        if self.is_partly_labelled(self.baseline) or self.is_partly_labelled(period):
+            then, now = (self.accuracy(each, classes) for each in (self.baseline, period))
+            return Estimate.of(then.value - now.value, then.variance, now.variance)
+        return self.difference(*(self.of_classes(self.rows[each], classes) for each in (self.baseline, period)))
+
+    def difference(self, early: Rows, late: Rows, class_weights: Floats | None = None) -> Estimate:
+        """Return the accuracy on some rows less that on others, which have the same classes.
+
+        Classes weigh alike, or else as `class_weights`, which has an entry for each class of the table.
+        """
+        rows = np.concatenate([early, late])
+        is_late = np.arange(len(rows)) >= len(early)
+        cells = 2 * self.table.label[rows] + is_late
+        if class_weights is None:
+            weights = 2 * balanced_weights(cells)
+        else:
+            weights = class_weights[self.table.label[rows]] / np.bincount(cells)[cells]
+        loss = self.estimate(rows, np.where(is_late, -weights, weights), cells)
+        for period in np.unique(self.table.period[rows]):
+            if why := self.why_biased[period]:
+                return Estimate.of(loss.value, Variance.unknown(why))
+        return loss
+
+    def estimate(self, rows: Rows, weights: Floats, cells: NDArray[np.int64]) -> Estimate:
+        """Return a weighted sum of some rows' outcomes. The arguments are those of `owner_variance`."""
+        sampling = owner_variance(self.correct[rows], weights, cells, self.table.group[rows])
+        return Estimate.of(weights @ self.correct[rows], sampling, *self._training_variance(rows, weights))
+
+    def of_classes(self, rows: Rows, classes: Rows | int | None) -> Rows:
+        return rows if classes is None else rows[np.isin(self.table.label[rows], classes)]
+
+    def _training_variance(self, rows: Rows, weights: Floats) -> list[Variance]:
+        if not self.repeats:
+            return []
+        residuals = weights * (self.repeats.correct[:, rows] - self.correct[rows])
+        folds = self.repeats.folds[:, rows]
+        return [training_variance(residuals, folds, self.table.group[rows], self.repeats.trained_share)]
+
+
+def first_period(table: AuditTable) -> int:
+    """Return the first period in which a model can be scored, or would be once it has labels."""
+    if labelled := well_labelled(table, np.unique(table.period[table.is_scored]).tolist()):
+        return labelled[0]
+    return int(table.period[~table.is_trained_on].min(initial=len(table.periods) - 1))
+
+
+def well_labelled(table: AuditTable, periods: Sequence[int]) -> list[int]:
+    """Return the periods with labels enough for an interval, or all that are given if none has."""
+    sizes = np.bincount(table.period[table.is_scored], minlength=len(table.periods))
+    if not periods:
+        return []
+    enough = min(_THIN_PERIOD, float(np.median(sizes[sizes > 0])) / 2)
+    return [period for period in periods if sizes[period] >= max(enough, MIN_OWNERS)] or list(periods)
