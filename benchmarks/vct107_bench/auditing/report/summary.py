@@ -1,0 +1,180 @@
+"""The answer in plain sentences: whether the model ages, and where."""
+
+import math
+from collections.abc import Iterator
+
+from vct107.utils.console import count, some
+from vct107_bench.ageing.finding import OWNERS_UNKNOWN, quoted
+from vct107_bench.ageing.verdict import verdict_of
+from vct107_bench.auditing.findings.classes import ClassFinding
+from vct107_bench.auditing.findings.examine import Findings
+from vct107_bench.auditing.findings.stored import ACCURACY
+from vct107_bench.results.blocks import points, with_interval
+from vct107_bench.statistics.estimates import LEVEL, Estimate
+from vct107_bench.statistics.owners import is_guessing
+
+_NAMED = 3  # Classes or slices in one sentence.
+
+
+def headline(findings: Findings) -> str:
+    """Return the verdict as one sentence."""
+    table = findings.scores.table
+    onset = None if findings.onset is None else table.periods[findings.onset]
+    if findings.verdict == "ageing":
+        return f"The model is ageing, since {onset}."
+    verdict = {
+        "stable": f"The model is stable within {_tolerance(findings)}",
+        "inconclusive": "It is not clear whether the model is ageing",
+    }[findings.verdict]
+    last = findings.scores.last
+    if findings.verdict == "stable" and last is not None and last < len(table.periods) - 1:
+        verdict += f" up to {table.periods[last]}"
+    if onset is None:
+        return f"{verdict}."
+    fallen = sum(each.fall is not None for each in findings.classes)
+    what = f"in {count(fallen, 'class', 'classes')} " if fallen else ""
+    return f"{verdict} overall, but its accuracy {what}fell in {onset}."
+
+
+def paragraph(findings: Findings) -> str:
+    """Return the verdict's grounds, with both losses and their intervals."""
+    last = findings.scores.last
+    if last is None or findings.loss_since_training is None:
+        return _without_comparison(findings)
+    sentences = [*_on_losses(findings, last, findings.loss_since_training), *_on_the_verdict(findings)]
+    return " ".join([*sentences, *_on_limits(findings, last)])
+
+
+def where(findings: Findings) -> list[str]:
+    """Return a sentence for each kind of place in which a change was found."""
+    if findings.scores.last is None:
+        return []
+    sentences = [*_on_classes(findings)]
+    if lost := [each for each in findings.slices if each.has_lost][:_NAMED]:
+        named = [f"{each.column} “{each.value}” ({points(each.loss.value)} points)" for each in lost]
+        sentences.append(f"It lost accuracy on the images with {', '.join(named)}.")
+    if not sentences:
+        sentences.append("No single class is shown to have lost accuracy.")
+    if new := [f"“{each.label}”" for each in findings.classes if each.status == "new"]:
+        sentences.append(f"New since then, and not part of the losses: {some(new)}.")
+    if gone := [f"“{each.label}”" for each in findings.classes if each.status == "gone"]:
+        sentences.append(f"No longer seen: {some(gone)}.")
+    return sentences
+
+
+def on_shares(findings: Findings) -> str | None:
+    """Say how much of the change in plain accuracy is one of class shares."""
+    if not (plain := findings.plain_loss):
+        return None
+    return (
+        f"With each image counted alike, the loss is {points(plain.within_classes.value + plain.from_shares)} "
+        f"points. Of that, {quoted(plain.within_classes)} come from changes within the classes, and "
+        f"{points(plain.from_shares)} from some classes becoming more or less common, which is not ageing."
+    )
+
+
+def _tolerance(findings: Findings) -> str:
+    return f"{100 * findings.tolerance:g} points"
+
+
+def _without_comparison(findings: Findings) -> str:
+    scores = findings.scores
+    name, accuracy = scores.table.periods[scores.baseline], findings.periods[scores.baseline].accuracy
+    if accuracy is None:
+        return "No labelled image is a fair test of the model, so its accuracy is not known."
+    measured = with_interval(accuracy.value, accuracy.interval(within=ACCURACY))
+    if scores.baseline == len(scores.table.periods) - 1:
+        return (
+            f"Its accuracy in {name} is {measured} percent, and there is no later period to compare that with. "
+            "Shorter --periods may give one."
+        )
+    return f"Its accuracy in {name} is {measured} percent, and no later period has labels to compare that with."
+
+
+def _on_losses(findings: Findings, last: int, loss: Estimate) -> Iterator[str]:
+    scores = findings.scores
+    first, latest = (scores.table.periods[period] for period in (scores.baseline, last))
+    classes = scores.shared_classes(last)
+    before = scores.accuracy(scores.baseline, classes).value
+    are_all = len(classes) == scores.counts[[scores.baseline, last]].any(axis=0).sum()
+    counted = "each class" if are_all else f"each of the {len(classes):,} classes that both have"
+    yield (
+        f"It got {points(before)}% of the images right in {first}, and {points(before - loss.value)}% in "
+        f"{latest}, counting {counted} alike."
+    )
+    yield f"That is a loss since training of {_with_named_interval(loss)}{_if_a_gain(loss)}."
+    if findings.recoverable is None:
+        yield "What retraining would recover cannot be measured without embeddings."
+    elif math.isnan((recoverable := findings.recoverable.loss).value):
+        yield f"What retraining would recover cannot be measured, since {recoverable.why_no_interval}."
+    else:
+        yield (
+            f"Its recoverable loss is {_with_named_interval(recoverable)}: retraining would gain that much "
+            f"more in {latest} than in {first}."
+        )
+
+
+def _with_named_interval(loss: Estimate) -> str:
+    interval = loss.interval(within=(-1, 1))
+    ends = f" (95% interval {points(interval[0])} to {points(interval[1])})" if interval else ""
+    return f"{points(loss.value)} points{ends}"
+
+
+def _if_a_gain(loss: Estimate) -> str:
+    return ", where a minus means a gain" if points(loss.value).startswith("-") else ""
+
+
+def _on_the_verdict(findings: Findings) -> Iterator[str]:
+    assert findings.loss_since_training is not None
+    recoverable = findings.recoverable and findings.recoverable.loss.interval()
+    if why := findings.loss_since_training.why_no_interval:
+        yield f"There is no interval, since {why}."
+    elif findings.verdict == "inconclusive":
+        yield f"The intervals allow both no loss and one of over {_tolerance(findings)}."
+    elif findings.verdict == "ageing" and recoverable and recoverable[1] < findings.tolerance:
+        yield "Later images are harder, and retraining on as many labels would not help."
+    elif findings.verdict == "ageing" and findings.loss_since_training.value <= findings.tolerance:
+        yield "So the images have changed, though watching the accuracy would not have shown it."
+    if findings.labels_needed:
+        yield f"About {findings.labels_needed:,} labelled images in each of the two periods would settle it."
+
+
+def _on_limits(findings: Findings, last: int) -> Iterator[str]:
+    scores, table = findings.scores, findings.scores.table
+    if later := table.periods[last + 1 :]:
+        since = later[0] if len(later) == 1 else f"{later[0]} to {later[-1]}"
+        yield f"This says nothing of {since}, for lack of labels."
+    classes = scores.shared_classes(last)
+    if len(classes) > 1 and is_guessing(scores.accuracy(scores.baseline, classes), chance=1 / len(classes)):
+        yield "The model was at guessing level from the start, so it had next to nothing to lose."
+    is_ownerless = sum(owner is None for owner in table.owner) > len(table) / 2
+    if findings.verdict == "ageing" and scores.repeats and is_ownerless:
+        yield OWNERS_UNKNOWN
+
+
+def _on_classes(findings: Findings) -> Iterator[str]:
+    if fallen := [each for each in findings.classes if each.fall]:
+        falls = [_fall_in_words(each, findings.scores.table.periods) for each in fallen[:_NAMED]]
+        more = f" So did {count(len(fallen) - _NAMED, 'more class', 'more classes')}." * (len(fallen) > _NAMED)
+        yield f"Accuracy fell in {'; '.join(falls)}.{more}"
+    gains = {each.label: each.recoverable for each in findings.classes if each.recoverable}
+    shown = [
+        label for label, gain in gains.items() if verdict_of([gain], findings.tolerance, LEVEL / len(gains)) == "ageing"
+    ]
+    if shown:
+        most = sorted(shown, key=lambda label: -gains[label].value)[:_NAMED]
+        named = ", ".join(f"“{label}” ({points(gains[label].value)} points)" for label in most)
+        yield f"Retraining would recover most in {named}."
+
+
+def _fall_in_words(found: ClassFinding, periods: list[str]) -> str:
+    assert found.fall is not None
+    start, stop, before, during = found.fall
+    when = f"since {periods[start]}" if stop == len(periods) else f"in {periods[start]}"
+    if start + 1 < stop < len(periods):
+        when = f"from {periods[start]} to {periods[stop - 1]}"
+    words = f"“{found.label}” {when}, from {before:.0%} to {during:.0%}"
+    is_still_low = found.accuracy_now < (before + during) / 2
+    if is_still_low and found.mistaken_for and (answer := found.mistaken_for[0].predicted):
+        return f"{words}, and it is now often taken for “{answer}”"
+    return words
