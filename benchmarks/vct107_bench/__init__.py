@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from vct107_bench.auditing.report.result import AuditReport
+    from vct107_bench.auditing.run import audit
     from vct107_bench.demo.run import run_demo
     from vct107_bench.hardware.constants import hardware_constants
     from vct107_bench.hardware.estimate import estimate_hardware
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from vct107_bench.studies.runner import run_study
 
 __all__ = [
+    "AuditReport",
     "Classifier",
     "FinetuneResult",
     "FitResult",
@@ -33,6 +36,7 @@ __all__ = [
     "MonitorResult",
     "ResultRecord",
     "Results",
+    "audit",
     "estimate_hardware",
     "export",
     "finetune",
@@ -54,6 +58,7 @@ __all__ = [
 
 # Loaded on first use: the numerical libraries take seconds to import, and `vct107 --help` needs none.
 _LAZY = {
+    "AuditReport": "auditing.report.result",
     "Classifier": "models.classifier",
     "FinetuneResult": "models.finetuning.results",
     "FitResult": "models.fit",
@@ -61,6 +66,7 @@ _LAZY = {
     "MonitorResult": "models.monitor",
     "ResultRecord": "results.records",
     "Results": "results.collection",
+    "audit": "auditing.run",
     "estimate_hardware": "hardware.estimate",
     "export": "models.exporting.export",
     "finetune": "models.finetuning.finetune",

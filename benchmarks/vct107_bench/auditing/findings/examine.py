@@ -115,7 +115,9 @@ def _falls(scores: Scores, tolerance: float) -> Falls:
         return Falls(None, {}, last)
     rows = np.concatenate([scores.rows[period] for period in periods])
     position = np.searchsorted(periods, table.period[rows])
-    falls = find_falls(Outcomes(scores.correct[rows], table.label[rows], position, table.group[rows]), tolerance)
+    falls = find_falls(
+        Outcomes(scores.correct[rows], table.label[rows], position, table.group[rows]), tolerance
+    )
     by_class = {
         label: Fall(periods[fall.start], periods[fall.stop - 1] + 1, fall.before, fall.during)
         for label, fall in falls.by_class.items()

@@ -72,7 +72,9 @@ class _Search:
         self.images = np.bincount(cell, minlength=np.prod(shape)).reshape(shape).astype(float)
         self._mistakes = np.bincount(cell, 1 - outcomes.correct, np.prod(shape)).reshape(shape)
         overall = _likeness(outcomes)
-        self._design_effects: dict[int | None, _DesignEffect] = {None: _DesignEffect(outcomes, overall, shape[0])}
+        self._design_effects: dict[int | None, _DesignEffect] = {
+            None: _DesignEffect(outcomes, overall, shape[0])
+        }
         for label in range(shape[1]):
             own = Outcomes(*(column[outcomes.label == label] for column in outcomes))
             likeness = max(overall, _likeness(own, unknown=0))

@@ -6,7 +6,7 @@ from scipy.special import softmax
 from vct107.maths.similarity import unit
 from vct107.utils.errors import InputError
 from vct107_bench.ageing.losses import MIN_OWNERS_OF_A_CLASS, Probing, TwoPeriods, hold_out
-from vct107_bench.auditing.findings.scores import Repeats, Scores, first_period
+from vct107_bench.auditing.findings.scores import Repeats, Scores, own_period
 from vct107_bench.auditing.table import AuditTable, Predictions
 from vct107_bench.learners.period_probe import Labelled, best_probe
 from vct107_bench.statistics.cross_validation import FOLDS, draw_folds
@@ -18,7 +18,7 @@ def score_probe(table: AuditTable, probing: Probing, rng: np.random.Generator) -
     The predictions are those of the first repeat, so that they are one model's and no ensemble's.
     """
     assert table.embeddings is not None
-    baseline, embeddings = first_period(table), unit(table.embeddings)
+    baseline, embeddings = own_period(table), unit(table.embeddings)
     own = np.flatnonzero(table.is_scored & (table.period == baseline))
     images = TwoPeriods(embeddings[own], table.label[own], np.zeros(len(own), bool), table.group[own])
     _check_learnable(table, baseline, images)
@@ -55,7 +55,9 @@ def score_probe(table: AuditTable, probing: Probing, rng: np.random.Generator) -
 def _check_learnable(table: AuditTable, baseline: int, images: TwoPeriods) -> None:
     if np.count_nonzero(images.owners_by_cell()[:, 0] >= MIN_OWNERS_OF_A_CLASS) >= 2:
         return
-    problem = f"Without --model, the audit trains a probe on {table.periods[baseline]}, which needs two classes"
+    problem = (
+        f"Without --model, the audit trains a probe on {table.periods[baseline]}, which needs two classes"
+    )
     if np.count_nonzero(np.bincount(images.label) >= MIN_OWNERS_OF_A_CLASS) < 2:
         raise InputError(f"{problem} with labelled images. Label some, or choose other --periods.")
     raise InputError(

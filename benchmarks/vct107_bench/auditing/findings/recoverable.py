@@ -48,6 +48,7 @@ def recoverable_loss(scores: Scores, period: int, probing: Probing, rng: np.rand
         signs = np.where(images.is_late, 1, -1)
         lead = probes.estimate(gains, np.where(images.is_late, 0, 1)).value
     by_class = {
-        int(label): probes.estimate(gains, signs * len(classes) * (images.label == label)) for label in classes
+        int(label): probes.estimate(gains, signs * len(classes) * (images.label == label))
+        for label in classes
     }
     return Recoverable(probes.estimate(gains, signs), by_class, lead)

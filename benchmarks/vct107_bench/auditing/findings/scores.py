@@ -101,7 +101,9 @@ class Scores:
         weights = balanced_weights(cells)
         if not self.is_partly_labelled(period):
             return self.estimate(rows, weights, cells)
-        powered = powered_accuracy(self.table, self.predictions, self.correct, period, classes, balanced)
+        powered = powered_accuracy(
+            self.table, self.predictions, self.correct, period, classes, balanced=balanced
+        )
         return Estimate.of(powered.value, powered.variance, *self._training_variance(rows, weights))
 
     def loss(self, period: int) -> Estimate:
@@ -110,7 +112,9 @@ class Scores:
         if self.is_partly_labelled(self.baseline) or self.is_partly_labelled(period):
             then, now = (self.accuracy(each, classes) for each in (self.baseline, period))
             return Estimate.of(then.value - now.value, then.variance, now.variance)
-        return self.difference(*(self.of_classes(self.rows[each], classes) for each in (self.baseline, period)))
+        return self.difference(
+            *(self.of_classes(self.rows[each], classes) for each in (self.baseline, period))
+        )
 
     def difference(self, early: Rows, late: Rows, class_weights: Floats | None = None) -> Estimate:
         """Return the accuracy on some rows less that on others, which have the same classes.
@@ -146,11 +150,13 @@ class Scores:
         return [training_variance(residuals, folds, self.table.group[rows], self.repeats.trained_share)]
 
 
-def first_period(table: AuditTable) -> int:
-    """Return the first period in which a model can be scored, or would be once it has labels."""
-    if labelled := well_labelled(table, np.unique(table.period[table.is_scored]).tolist()):
-        return labelled[0]
-    return int(table.period[~table.is_trained_on].min(initial=len(table.periods) - 1))
+def own_period(table: AuditTable) -> int:
+    """Return a model's own period: the last that it learned and can be scored in, or else the first it can."""
+    labelled = well_labelled(table, np.unique(table.period[table.is_scored]).tolist())
+    if not labelled:
+        return int(table.period[~table.is_trained_on].min(initial=len(table.periods) - 1))
+    last_learned = table.period[table.is_trained_on].max(initial=-1)
+    return max((period for period in labelled if period <= last_learned), default=labelled[0])
 
 
 def well_labelled(table: AuditTable, periods: Sequence[int]) -> list[int]:

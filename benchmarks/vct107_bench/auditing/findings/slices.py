@@ -81,7 +81,9 @@ def _slice(scores: Scores, last: int, column: str, value: str, rows: Rows) -> Sl
     if not len(classes):
         return None
     early, late = scores.of_classes(early, classes), scores.of_classes(late, classes)
-    before, now = (float(balanced_weights(table.label[each]) @ scores.correct[each]) for each in (early, late))
+    before, now = (
+        float(balanced_weights(table.label[each]) @ scores.correct[each]) for each in (early, late)
+    )
     return Slice(
         column=column,
         value=value,

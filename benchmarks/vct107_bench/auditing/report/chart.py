@@ -57,12 +57,16 @@ def accuracy_chart(findings: Findings, estimates: dict[int, float]) -> Chart | N
     for index, accuracy in accuracies.items():
         interval = intervals[index]
         title = f"{periods[index].period}: {with_interval(accuracy.value, interval)}"
-        measured.append(Point(x(index), y(accuracy.value), interval and (y(interval[0]), y(interval[1])), title))
+        measured.append(
+            Point(x(index), y(accuracy.value), interval and (y(interval[0]), y(interval[1])), title)
+        )
     names = [each.period for each in periods]
     return Chart(
         measured=measured,
         lines=list(pairwise(measured)),
-        guessed=[Point(x(i), y(value), None, f"{names[i]}: perhaps {value:.0%}") for i, value in estimates.items()],
+        guessed=[
+            Point(x(i), y(value), None, f"{names[i]}: perhaps {value:.0%}") for i, value in estimates.items()
+        ],
         accuracies=[Tick(y(tens / 10), f"{10 * tens}%") for tens in range(bottom, top + 1)],
         periods=[Tick(x(index), name, _shown_when(index, names)) for index, name in enumerate(names)],
         baseline=y(accuracies[findings.scores.baseline].value),

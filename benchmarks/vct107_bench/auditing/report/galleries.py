@@ -68,7 +68,9 @@ def _grid(findings: Findings) -> Grid:
     rows = []
     for label in classes:
         own = shuffled[table.label[shuffled] == label]
-        cells = [_thumbnails(table, _varied(table, own[table.period[own] == period]), each) for period in periods]
+        cells = [
+            _thumbnails(table, _varied(table, own[table.period[own] == period]), each) for period in periods
+        ]
         if any(cells):
             rows.append((table.classes[label], cells))
     return Grid([table.periods[period] for period in periods], rows)
@@ -84,7 +86,9 @@ def _mistakes(findings: Findings) -> list[tuple[str, list[Thumbnail]]]:
     wrong = rows[(predictions.predicted[rows] != table.label[rows]) & (scores.correct[rows] < 0.5)]
     if predictions.confidence is not None:
         wrong = wrong[np.argsort(-predictions.confidence[wrong], kind="stable")]
-    answers = {index: f"taken for {name}" for index, name in enumerate(predictions.names)} | {ABSTAINED: "no answer"}
+    answers = {index: f"taken for {name}" for index, name in enumerate(predictions.names)} | {
+        ABSTAINED: "no answer"
+    }
     captions = {row: answers[predictions.predicted[row]] for row in wrong.tolist()}
 
     def by_class() -> Iterator[tuple[str, list[Thumbnail]]]:

@@ -9,6 +9,7 @@ from vct107_bench.ageing.verdict import verdict_of
 from vct107_bench.auditing.findings.classes import ClassFinding
 from vct107_bench.auditing.findings.examine import Findings
 from vct107_bench.auditing.findings.stored import ACCURACY
+from vct107_bench.auditing.table import AuditTable
 from vct107_bench.results.blocks import points, with_interval
 from vct107_bench.statistics.estimates import LEVEL, Estimate
 from vct107_bench.statistics.owners import is_guessing
@@ -73,6 +74,21 @@ def on_shares(findings: Findings) -> str | None:
     )
 
 
+def on_calibration(findings: Findings) -> str:
+    """Compare the model's confidence with its accuracy, in the last period that has both."""
+    period, found = next(
+        (each.period, each.calibration) for each in findings.periods[::-1] if each.calibration
+    )
+    right = found.confidence - found.overconfidence.value
+    return f"In {period}, the model was {found.confidence:.0%} sure on average, and right {right:.0%} of the time."
+
+
+def on_the_data(table: AuditTable) -> list[str]:
+    """Return what was assumed in reading the data, and which rows were left out."""
+    left_out = [f"Left out: {count(rows, 'row')}, each since {why}." for why, rows in table.left_out.items()]
+    return [*table.notes, *left_out]
+
+
 def _tolerance(findings: Findings) -> str:
     return f"{100 * findings.tolerance:g} points"
 
@@ -88,7 +104,9 @@ def _without_comparison(findings: Findings) -> str:
             f"Its accuracy in {name} is {measured} percent, and there is no later period to compare that with. "
             "Shorter --periods may give one."
         )
-    return f"Its accuracy in {name} is {measured} percent, and no later period has labels to compare that with."
+    return (
+        f"Its accuracy in {name} is {measured} percent, and no later period has labels to compare that with."
+    )
 
 
 def _on_losses(findings: Findings, last: int, loss: Estimate) -> Iterator[str]:
@@ -155,11 +173,14 @@ def _on_limits(findings: Findings, last: int) -> Iterator[str]:
 def _on_classes(findings: Findings) -> Iterator[str]:
     if fallen := [each for each in findings.classes if each.fall]:
         falls = [_fall_in_words(each, findings.scores.table.periods) for each in fallen[:_NAMED]]
-        more = f" So did {count(len(fallen) - _NAMED, 'more class', 'more classes')}." * (len(fallen) > _NAMED)
-        yield f"Accuracy fell in {'; '.join(falls)}.{more}"
+        if others := len(fallen[_NAMED:]):
+            falls.append(f"and {count(others, 'other class', 'other classes')}")
+        yield f"Accuracy fell in {'; '.join(falls)}."
     gains = {each.label: each.recoverable for each in findings.classes if each.recoverable}
     shown = [
-        label for label, gain in gains.items() if verdict_of([gain], findings.tolerance, LEVEL / len(gains)) == "ageing"
+        label
+        for label, gain in gains.items()
+        if verdict_of([gain], findings.tolerance, LEVEL / len(gains)) == "ageing"
     ]
     if shown:
         most = sorted(shown, key=lambda label: -gains[label].value)[:_NAMED]

@@ -60,7 +60,9 @@ def slices_table(findings: Findings) -> Table:
         ]
         for each in findings.slices
     ]
-    return Table(["column", "value", "clear loss", "share of images", "accuracy (%)", "loss (points)"], rows, 3)
+    return Table(
+        ["column", "value", "clear loss", "share of images", "accuracy (%)", "loss (points)"], rows, 3
+    )
 
 
 def calibration_table(findings: Findings) -> Table:
@@ -75,7 +77,13 @@ def calibration_table(findings: Findings) -> Table:
         for each in findings.periods
         if each.calibration
     ]
-    header = ["period", "confidence (%)", "right (%)", "overconfidence (points)", "calibration error (points)"]
+    header = [
+        "period",
+        "confidence (%)",
+        "right (%)",
+        "overconfidence (points)",
+        "calibration error (points)",
+    ]
     return Table(header, rows)
 
 
