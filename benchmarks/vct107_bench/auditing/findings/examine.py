@@ -81,7 +81,7 @@ def examine(scores: Scores, tolerance: float, probing: Probing, rng: np.random.G
         tolerance=tolerance,
         periods=period_findings(scores),
         verdict=verdict,
-        alarm=verdict_of(losses, tolerance, level_for_reruns(_months_so_far(scores, last))) == "ageing",
+        alarm=raises_alarm(scores, losses, tolerance),
         loss_since_training=since_training,
         recoverable=recoverable,
         labels_needed=labels_to_settle(losses, tolerance, labels) if verdict == "inconclusive" else None,
@@ -90,6 +90,13 @@ def examine(scores: Scores, tolerance: float, probing: Probing, rng: np.random.G
         classes=class_findings(scores, last, falls.by_class, recoverable.by_class if recoverable else {}),
         slices=find_slices(scores, last, tolerance),
     )
+
+
+def raises_alarm(scores: Scores, losses: list[Estimate], tolerance: float) -> bool:
+    """Tell whether the losses say "ageing" at a level that allows for monthly reruns on growing data."""
+    dates = scores.table.date[scores.rows[scores.later_periods[-1]]]
+    months = months_of_date(dates.max())[0] - months_of_date(dates.min())[0] + 1
+    return verdict_of(losses, tolerance, level_for_reruns(months)) == "ageing"
 
 
 def _with_enough_owners(scores: Scores, last: int, loss: Estimate) -> Estimate:
@@ -138,7 +145,3 @@ def _first_recoverable(
     return [*earlier, latest][bisect_left(earlier, True, key=has_loss)]
 
 
-def _months_so_far(scores: Scores, period: int) -> int:
-    """Count the months from a period's first labelled image to its latest."""
-    dates = scores.table.date[scores.rows[period]]
-    return months_of_date(dates.max())[0] - months_of_date(dates.min())[0] + 1
