@@ -73,7 +73,7 @@ class AuditConfig:
 
 
 def read_columns(column: object) -> dict[str, str] | None:
-    """Return the data's heading for each of our roles, from a mapping or from texts such as "owner=camera"."""
+    """Return the data's heading for each of our roles, from a mapping or texts such as "owner=camera"."""
     if column is None or isinstance(column, Mapping):
         return {str(ours): str(theirs or "") for ours, theirs in column.items()} if column else None
     columns: dict[str, str] = {}

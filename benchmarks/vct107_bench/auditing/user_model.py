@@ -71,8 +71,9 @@ def _hashes(table: AuditTable) -> list[str]:
     sha256s = [table.sha256(row) for row in range(len(table))]
     if missing := [table.path[row] or table.id[row] for row, sha256 in enumerate(sha256s) if sha256 is None]:
         raise InputError(
-            f"The model needs the images, and {count(len(missing), 'row')} of {table.name} have no file, such as "
-            f"{missing[0]}. Name their column with --column path=NAME, or their folder with --image-folder."
+            f"The model needs the images, and {count(len(missing), 'row')} of {table.name} have no file, "
+            f"such as {missing[0]}. Name their column with --column path=NAME, or their folder with "
+            "--image-folder."
         )
     return [str(sha256) for sha256 in sha256s]
 
@@ -116,7 +117,8 @@ def _image(table: AuditTable, row: int) -> Image.Image:
         return open_image(read())
     except ImageError as error:
         raise InputError(
-            f"The model cannot be run on {table.path[row] or table.id[row]}: {error} Mend it, or leave its row out."
+            f"The model cannot be run on {table.path[row] or table.id[row]}: {error} "
+            "Mend it, or leave its row out."
         ) from error
 
 

@@ -67,7 +67,7 @@ class PlainLoss(NamedTuple):
 def class_findings(
     scores: Scores, last: int, falls: dict[int, Fall], recoverable: dict[int, Estimate]
 ) -> list[ClassFinding]:
-    """Return each class that has a label from the baseline on. The worst is first, and the unmeasured last."""
+    """Return each class that has a label from the baseline on. The worst is first, the unmeasured last."""
     found = []
     for label in np.flatnonzero(scores.counts[scores.baseline :].any(axis=0)).tolist():
         early, late = (scores.of_classes(scores.rows[each], label) for each in (scores.baseline, last))

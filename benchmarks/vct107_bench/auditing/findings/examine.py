@@ -136,12 +136,10 @@ def _falls(scores: Scores, tolerance: float) -> Falls:
 def _first_recoverable(
     scores: Scores, latest: int, tolerance: float, probing: Probing, rng: np.random.Generator
 ) -> int:
-    """Return the first period up to `latest` with a recoverable loss. Each try trains probes, so it bisects."""
+    """Return the first period up to `latest` with a recoverable loss. It bisects, since tries are slow."""
 
     def has_loss(period: int) -> bool:
         return verdict_of([recoverable_loss(scores, period, probing, rng).loss], tolerance) == "ageing"
 
     earlier = [period for period in scores.later_periods if period < latest]
     return [*earlier, latest][bisect_left(earlier, True, key=has_loss)]
-
-

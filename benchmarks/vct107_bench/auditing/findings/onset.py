@@ -170,7 +170,7 @@ def _likeness(outcomes: Outcomes, unknown: float = 1) -> float:
     typical_size = (len(member) - float((sizes[member] / cell_sizes[cell]).sum())) / between_df
     if between <= within:
         return 0
-    return (between - within) / (between + (typical_size - 1) * within)
+    return float((between - within) / (between + (typical_size - 1) * within))
 
 
 def _numbered(first: Codes, second: Codes) -> NDArray[np.intp]:

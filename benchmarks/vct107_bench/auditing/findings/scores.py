@@ -92,7 +92,7 @@ class Scores:
 
     def is_partly_labelled(self, period: int) -> bool:
         table = self.table
-        return 0 < len(self.rows[period]) < np.count_nonzero((table.period == period) & ~table.is_trained_on)
+        return 0 < len(self.rows[period]) < int(((table.period == period) & ~table.is_trained_on).sum())
 
     def accuracy(self, period: int, classes: Rows | None = None, balanced: bool = True) -> Estimate:
         """Return the accuracy in a period that has labels, on some of its classes or on all."""
@@ -112,9 +112,8 @@ class Scores:
         if self.is_partly_labelled(self.baseline) or self.is_partly_labelled(period):
             then, now = (self.accuracy(each, classes) for each in (self.baseline, period))
             return Estimate.of(then.value - now.value, then.variance, now.variance)
-        return self.difference(
-            *(self.of_classes(self.rows[each], classes) for each in (self.baseline, period))
-        )
+        early, late = (self.of_classes(self.rows[each], classes) for each in (self.baseline, period))
+        return self.difference(early, late)
 
     def difference(self, early: Rows, late: Rows, class_weights: Floats | None = None) -> Estimate:
         """Return the accuracy on some rows less that on others, which have the same classes.
@@ -137,7 +136,9 @@ class Scores:
     def estimate(self, rows: Rows, weights: Floats, cells: NDArray[np.int64]) -> Estimate:
         """Return a weighted sum of some rows' outcomes. The arguments are those of `owner_variance`."""
         sampling = owner_variance(self.correct[rows], weights, cells, self.table.group[rows])
-        return Estimate.of(weights @ self.correct[rows], sampling, *self._training_variance(rows, weights))
+        return Estimate.of(
+            float(weights @ self.correct[rows]), sampling, *self._training_variance(rows, weights)
+        )
 
     def of_classes(self, rows: Rows, classes: Rows | int | None) -> Rows:
         return rows if classes is None else rows[np.isin(self.table.label[rows], classes)]
@@ -151,7 +152,7 @@ class Scores:
 
 
 def own_period(table: AuditTable) -> int:
-    """Return a model's own period: the last that it learned and can be scored in, or else the first it can."""
+    """Return a model's own period: of those that score it, the last that it learned, or else the first."""
     labelled = well_labelled(table, np.unique(table.period[table.is_scored]).tolist())
     if not labelled:
         return int(table.period[~table.is_trained_on].min(initial=len(table.periods) - 1))

@@ -30,7 +30,7 @@ def action_step(action: Action, rerun: str, out: Path) -> Step:
 
 
 def next_steps(findings: Findings, advice: Advice, sampled: int, rerun: str, out: Path) -> list[Step]:
-    """Return the best action, and the labelling of the `sampled` random images if the verdict waits for it."""
+    """Return the best action, and to label the `sampled` random images if the verdict waits for them."""
     best = advice.actions[0]
     step = action_step(best, rerun, out)
     if best.action == DO_NOTHING and findings.verdict == "ageing":
@@ -42,8 +42,8 @@ def next_steps(findings: Findings, advice: Advice, sampled: int, rerun: str, out
     if not sampled or not (lacks_latest or findings.verdict == "inconclusive"):
         return [step]
     labelling = Step(
-        f"Label the {count(sampled, 'random image')} in {out / SAMPLE_FILE}, to measure how the model does now. "
-        "Then audit it again.",
+        f"Label the {count(sampled, 'random image')} in {out / SAMPLE_FILE}, to measure how the model does "
+        "now. Then audit it again.",
         rerun,
     )
     return [labelling] if best.action == DO_NOTHING else [step, labelling]

@@ -67,9 +67,10 @@ def on_shares(findings: Findings) -> str | None:
     """Say how much of the change in plain accuracy is one of class shares."""
     if not (plain := findings.plain_loss):
         return None
+    whole = plain.within_classes.value + plain.from_shares
     return (
-        f"With each image counted alike, the loss is {points(plain.within_classes.value + plain.from_shares)} "
-        f"points. Of that, {quoted(plain.within_classes)} come from changes within the classes, and "
+        f"With each image counted alike, the loss is {points(whole)} points. "
+        f"Of that, {quoted(plain.within_classes)} come from changes within the classes, and "
         f"{points(plain.from_shares)} from some classes becoming more or less common, which is not ageing."
     )
 
@@ -80,7 +81,7 @@ def on_calibration(findings: Findings) -> str:
         (each.period, each.calibration) for each in findings.periods[::-1] if each.calibration
     )
     right = found.confidence - found.overconfidence.value
-    return f"In {period}, the model was {found.confidence:.0%} sure on average, and right {right:.0%} of the time."
+    return f"In {period}, the model was {found.confidence:.0%} sure on average, and {right:.0%} right."
 
 
 def on_the_data(table: AuditTable) -> list[str]:
@@ -101,7 +102,7 @@ def _without_comparison(findings: Findings) -> str:
     measured = with_interval(accuracy.value, accuracy.interval(within=ACCURACY))
     if scores.baseline == len(scores.table.periods) - 1:
         return (
-            f"Its accuracy in {name} is {measured} percent, and there is no later period to compare that with. "
+            f"Its accuracy in {name} is {measured} percent, and there is no later period to compare. "
             "Shorter --periods may give one."
         )
     return (
