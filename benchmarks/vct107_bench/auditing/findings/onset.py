@@ -51,11 +51,17 @@ def find_falls(outcomes: Outcomes, tolerance: float) -> Falls:
     threshold = float(norm.isf(ONSET_LEVEL / (len(_windows(n_periods)) * (n_classes + 1))))
     every_series: list[int | None] = [None, *range(n_classes)]
     first = search.earliest_fall(every_series, threshold)
-    by_class = {label: search.earliest_fall([label], threshold) for label in range(n_classes)}
-    falls = {label: fall for label, fall in by_class.items() if fall}
-    starts = [fall.start for fall in (first, *falls.values()) if fall]
+    by_class = {}
+    for label in range(n_classes):
+        fall = search.earliest_fall([label], threshold)
+        # One class dates its fall loosely, so the earliest of many would be too early.
+        if fall and first and fall.start < first.start < fall.stop:
+            fall = search.evidence(label, first.start, fall.stop)[1]
+        if fall and search.matters(fall):
+            by_class[label] = fall
+    starts = [fall.start for fall in (first, *by_class.values()) if fall]
     lasting = [search.evidence(None, start, n_periods)[0] for start in range(1, n_periods)]
-    return Falls(min(starts, default=None), falls, 1 + int(np.argmax(lasting)))
+    return Falls(min(starts, default=None), by_class, 1 + int(np.argmax(lasting)))
 
 
 def _windows(n_periods: int) -> list[tuple[int, int]]:
@@ -85,8 +91,8 @@ class _Search:
         found, n_periods = None, len(self.images)
         while n_periods > 1:
             tests = [self.evidence(label, *window) for label in series for window in _windows(n_periods)]
-            z, fall = max(tests, key=lambda test: test[0] if self._matters(test[1]) else -np.inf)
-            if z <= threshold or not self._matters(fall):
+            z, fall = max(tests, key=lambda test: test[0] if self.matters(test[1]) else -np.inf)
+            if z <= threshold or not self.matters(fall):
                 break
             found = fall._replace(stop=found.stop) if found and fall.stop == found.start else fall
             n_periods = fall.start
@@ -107,7 +113,7 @@ class _Search:
         z = _excess_of_mistakes(images, mistakes, self._design_effects[label](start, stop))
         return z, Fall(start, stop, float(before), float(during))
 
-    def _matters(self, fall: Fall) -> bool:
+    def matters(self, fall: Fall) -> bool:
         return fall.before - fall.during > self._tolerance
 
 

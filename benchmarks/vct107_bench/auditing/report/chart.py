@@ -4,6 +4,7 @@ import math
 from itertools import pairwise
 from typing import NamedTuple
 
+from vct107_bench.ageing.verdict import verdict_of
 from vct107_bench.auditing.findings.examine import Findings
 from vct107_bench.auditing.findings.stored import ACCURACY
 from vct107_bench.results.blocks import with_interval
@@ -28,6 +29,7 @@ class Chart(NamedTuple):
     measured: list[Point]
     lines: list[tuple[Point, Point]]
     guessed: list[Point]  # The label-free estimates.
+    recovered: Point | None  # The last accuracy with the recoverable loss won back.
     accuracies: list[Tick]
     periods: list[Tick]
     baseline: float  # The height of the accuracy that the others are compared with.
@@ -43,6 +45,10 @@ def accuracy_chart(findings: Findings, estimates: dict[int, float]) -> Chart | N
     intervals = {index: each.interval(within=ACCURACY) for index, each in accuracies.items()}
     values = [each.value for each in accuracies.values()] + [*estimates.values()]
     values += [end for interval in intervals.values() if interval for end in interval]
+    last, recoverable, recovered = findings.scores.last, findings.recoverable, None
+    if last is not None and recoverable and verdict_of([recoverable.loss], findings.tolerance) == "ageing":
+        recovered = min(1, accuracies[last].value + recoverable.loss.value)
+        values.append(recovered)
     # In tens of percent. At least three keep noise from looking like a slope.
     top = min(10, max(3, math.floor(10 * max(values)) + 1))
     bottom = min(top - 3, math.floor(10 * min(values)))
@@ -67,6 +73,9 @@ def accuracy_chart(findings: Findings, estimates: dict[int, float]) -> Chart | N
         guessed=[
             Point(x(i), y(value), None, f"{names[i]}: perhaps {value:.0%}") for i, value in estimates.items()
         ],
+        recovered=None
+        if last is None or recovered is None
+        else Point(x(last), y(recovered), None, f"{recovered:.0%}"),
         accuracies=[Tick(y(tens / 10), f"{10 * tens}%") for tens in range(bottom, top + 1)],
         periods=[Tick(x(index), name, _shown_when(index, names)) for index, name in enumerate(names)],
         baseline=y(accuracies[findings.scores.baseline].value),

@@ -15,7 +15,7 @@ from vct107_bench.data.sampling import ranks_within
 
 # They keep a page of 107 classes and 40 periods at a few megabytes.
 _MAX_PERIODS, _MAX_CLASSES, _MAX_GRID_IMAGES, _MAX_IN_A_CELL = 6, 120, 600, 4
-_MISTAKEN_CLASSES, _MISTAKES_OF_A_CLASS = 6, 8
+_MISTAKEN_CLASSES, _MISTAKES_OF_A_CLASS = 4, 8
 _TO_LABEL = 24
 _PIXELS = 128
 _MAX_TRIES = 3  # Times the images wanted, since a log's files may be gone.

@@ -4,6 +4,8 @@ import math
 from pathlib import Path
 from typing import NamedTuple
 
+from markupsafe import Markup
+
 from vct107_bench.auditing.advice import Action, Advice
 from vct107_bench.auditing.config import AuditConfig
 from vct107_bench.auditing.findings.examine import Findings
@@ -13,6 +15,7 @@ from vct107_bench.auditing.report.galleries import Galleries
 from vct107_bench.auditing.report.steps import Step
 from vct107_bench.auditing.unlabelled.findings import UnlabelledFindings
 from vct107_bench.data.label_lists import CHOSEN_FILE, SAMPLE_FILE
+from vct107_bench.results.blocks import as_html_fragment
 from vct107_bench.results.templates import render_template
 
 _FEW_IMAGES = 5  # A cell of the map with fewer says next to nothing.
@@ -54,6 +57,7 @@ def render_page(
             (each.label, [_cell(findings, i, each.index) for i in periods]) for each in findings.classes
         ],
         few_images=_FEW_IMAGES,
+        show=lambda blocks: Markup(as_html_fragment(blocks)),
         summary=summary,
         tables=tables,
         unlabelled=unlabelled,
@@ -72,7 +76,7 @@ def render_page(
 def _model_in_words(findings: Findings, config: AuditConfig) -> str:
     scores = findings.scores
     if scores.repeats:
-        return f"a simple classifier that the audit trained on {scores.table.periods[scores.baseline]}"
+        return f"a simple classifier trained on {scores.table.periods[scores.baseline]}"
     if config.model is None:
         return "the model behind this log"
     return f"the model {Path(config.model).name}" if isinstance(config.model, str | Path) else "your model"

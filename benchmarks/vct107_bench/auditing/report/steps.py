@@ -46,4 +46,7 @@ def next_steps(findings: Findings, advice: Advice, sampled: int, rerun: str, out
         "now. Then audit it again.",
         rerun,
     )
-    return [labelling] if best.action == DO_NOTHING else [step, labelling]
+    # Without a gain to show, an action has to wait until the labels say that the model needs it.
+    if best.action == DO_NOTHING or (best.gain is None and findings.verdict != "ageing"):
+        return [labelling]
+    return [step, labelling]

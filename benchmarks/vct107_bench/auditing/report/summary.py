@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import chain
 
 from vct107.utils.console import count, some
 from vct107_bench.ageing.finding import OWNERS_UNKNOWN, quoted
@@ -11,10 +12,11 @@ from vct107_bench.auditing.findings.examine import Findings
 from vct107_bench.auditing.findings.stored import ACCURACY
 from vct107_bench.auditing.table import AuditTable
 from vct107_bench.results.blocks import points, with_interval
-from vct107_bench.statistics.estimates import LEVEL, Estimate
+from vct107_bench.statistics.estimates import Estimate
 from vct107_bench.statistics.owners import is_guessing
 
-_NAMED = 3  # Classes or slices in one sentence.
+_NAMED = 3  # Classes or slices.
+_OFTEN = 0.2  # Of a class's images.
 
 
 def headline(findings: Findings) -> str:
@@ -33,8 +35,9 @@ def headline(findings: Findings) -> str:
     if onset is None:
         return f"{verdict}."
     fallen = sum(each.fall is not None for each in findings.classes)
-    what = f"in {count(fallen, 'class', 'classes')} " if fallen else ""
-    return f"{verdict} overall, but its accuracy {what}fell in {onset}."
+    if not fallen:
+        return f"{verdict}, but its accuracy fell in {onset}."
+    return f"{verdict} overall, but {count(fallen, 'class', 'classes')} lost accuracy, starting in {onset}."
 
 
 def paragraph(findings: Findings) -> str:
@@ -42,24 +45,26 @@ def paragraph(findings: Findings) -> str:
     last = findings.scores.last
     if last is None or findings.loss_since_training is None:
         return _without_comparison(findings)
-    sentences = [*_on_losses(findings, last, findings.loss_since_training), *_on_the_verdict(findings)]
-    return " ".join([*sentences, *_on_limits(findings, last)])
+    loss = findings.loss_since_training
+    parts = _on_the_cause(findings, loss), _on_losses(findings, last, loss), _on_doubts(findings, loss)
+    return " ".join(chain(*parts, _on_limits(findings, last)))
 
 
 def where(findings: Findings) -> list[str]:
     """Return a sentence for each kind of place in which a change was found."""
-    if findings.scores.last is None:
+    if findings.loss_since_training is None:
         return []
     sentences = [*_on_classes(findings)]
-    if lost := [each for each in findings.slices if each.has_lost][:_NAMED]:
-        named = [f"{each.column} “{each.value}” ({points(each.loss.value)} points)" for each in lost]
-        sentences.append(f"It lost accuracy on the images with {', '.join(named)}.")
+    overall = findings.loss_since_training.value
+    if lost := [each for each in findings.slices if each.has_lost and _exceeds(each.loss, overall)][:_NAMED]:
+        named = [f"{each.column} “{each.value}” ({100 * each.loss.value:.0f} points)" for each in lost]
+        sentences.append(f"It lost most on the images with {', '.join(named)}.")
     if not sentences:
         sentences.append("No single class is shown to have lost accuracy.")
     if new := [f"“{each.label}”" for each in findings.classes if each.status == "new"]:
-        sentences.append(f"New since then, and not part of the losses: {some(new)}.")
+        sentences.append(f"New classes, which are not part of the losses: {some(new)}.")
     if gone := [f"“{each.label}”" for each in findings.classes if each.status == "gone"]:
-        sentences.append(f"No longer seen: {some(gone)}.")
+        sentences.append(f"Classes that no longer occur: {some(gone)}.")
     return sentences
 
 
@@ -143,17 +148,30 @@ def _if_a_gain(loss: Estimate) -> str:
     return ", where a minus means a gain" if points(loss.value).startswith("-") else ""
 
 
-def _on_the_verdict(findings: Findings) -> Iterator[str]:
-    assert findings.loss_since_training is not None
+def _exceeds(loss: Estimate, limit: float) -> bool:
+    interval = loss.interval()
+    return interval is not None and interval[0] > limit
+
+
+def _on_the_cause(findings: Findings, loss: Estimate) -> Iterator[str]:
+    """Explain an "ageing" that rests on one of the two losses alone."""
     recoverable = findings.recoverable and findings.recoverable.loss.interval()
-    if why := findings.loss_since_training.why_no_interval:
-        yield f"There is no interval, since {why}."
-    elif findings.verdict == "inconclusive":
-        yield f"The intervals allow both no loss and one of over {_tolerance(findings)}."
-    elif findings.verdict == "ageing" and recoverable and recoverable[1] < findings.tolerance:
+    if findings.verdict != "ageing" or not recoverable:
+        return
+    if recoverable[1] < findings.tolerance:
         yield "Later images are harder, and retraining on as many labels would not help."
-    elif findings.verdict == "ageing" and findings.loss_since_training.value <= findings.tolerance:
-        yield "So the images have changed, though watching the accuracy would not have shown it."
+    elif verdict_of([loss], findings.tolerance) != "ageing":
+        yield "Its accuracy alone does not show it, but the images have changed so that retraining would now pay."
+
+
+def _on_doubts(findings: Findings, loss: Estimate) -> Iterator[str]:
+    why_not_recoverable = findings.recoverable and findings.recoverable.loss.why_no_interval
+    if loss.why_no_interval:
+        yield f"There is no interval, since {loss.why_no_interval}."
+    elif why_not_recoverable and findings.recoverable and findings.recoverable.by_class:
+        yield f"That has no interval, since {why_not_recoverable}."
+    elif findings.verdict == "inconclusive" and not why_not_recoverable:
+        yield f"The labels allow both no loss and one of over {_tolerance(findings)}."
     if findings.labels_needed:
         yield f"About {findings.labels_needed:,} labelled images in each of the two periods would settle it."
 
@@ -172,31 +190,28 @@ def _on_limits(findings: Findings, last: int) -> Iterator[str]:
 
 
 def _on_classes(findings: Findings) -> Iterator[str]:
-    if fallen := [each for each in findings.classes if each.fall]:
-        falls = [_fall_in_words(each, findings.scores.table.periods) for each in fallen[:_NAMED]]
-        if others := len(fallen[_NAMED:]):
-            falls.append(f"and {count(others, 'other class', 'other classes')}")
-        yield f"Accuracy fell in {'; '.join(falls)}."
-    gains = {each.label: each.recoverable for each in findings.classes if each.recoverable}
-    shown = [
-        label
-        for label, gain in gains.items()
-        if verdict_of([gain], findings.tolerance, LEVEL / len(gains)) == "ageing"
-    ]
-    if shown:
-        most = sorted(shown, key=lambda label: -gains[label].value)[:_NAMED]
-        named = ", ".join(f"“{label}” ({points(gains[label].value)} points)" for label in most)
-        yield f"Retraining would recover most in {named}."
+    fallen = [each for each in findings.classes if each.fall]
+    for each in fallen[:_NAMED]:
+        yield _fall_in_words(each, findings)
+    if others := len(fallen[_NAMED:]):
+        yield f"{count(others, 'other class', 'other classes')} fell too."
+    if findings.recoverable and verdict_of([findings.recoverable.loss], findings.tolerance) == "ageing":
+        gains = {each.label: each.recoverable.value for each in findings.classes if each.recoverable}
+        most = [label for label in sorted(gains, key=lambda label: -gains[label]) if gains[label] > 0]
+        named = ", ".join(f"“{label}” ({100 * gains[label]:.0f} points)" for label in most[:_NAMED])
+        yield f"Retraining seems to recover most in {named}."
 
 
-def _fall_in_words(found: ClassFinding, periods: list[str]) -> str:
+def _fall_in_words(found: ClassFinding, findings: Findings) -> str:
     assert found.fall is not None
-    start, stop, before, during = found.fall
-    when = f"since {periods[start]}" if stop == len(periods) else f"in {periods[start]}"
-    if start + 1 < stop < len(periods):
-        when = f"from {periods[start]} to {periods[stop - 1]}"
-    words = f"“{found.label}” {when}, from {before:.0%} to {during:.0%}"
+    periods, (start, stop, before, during) = findings.scores.table.periods, found.fall
+    when = f"in {periods[start]}" if stop == start + 1 else f"in {periods[start]} to {periods[stop - 1]}"
+    if stop > max(start + 1, findings.scores.later_periods[-1]):
+        when = f"from {periods[start]} on"
+    words = f"“{found.label}” fell from {before:.0%} to {during:.0%} right, {when}."
     is_still_low = found.accuracy_now < (before + during) / 2
-    if is_still_low and found.mistaken_for and (answer := found.mistaken_for[0].predicted):
-        return f"{words}, and it is now often taken for “{answer}”"
+    if is_still_low and found.mistaken_for and (commonest := found.mistaken_for[0]).now >= _OFTEN:
+        if commonest.predicted is None:
+            return f"{words} It now often gets no answer."
+        return f"{words} It is now often taken for “{commonest.predicted}”."
     return words

@@ -33,19 +33,17 @@ def classes_table(findings: Findings, classes: list[ClassFinding]) -> Table:
     rows = [
         [
             each.label if each.status == "present" else f"{each.label} ({each.status})",
-            _confusion(each),
-            periods[each.fall.start] if each.fall else "",
+            _loss(each.loss),
             _percent(each.accuracy_before),
             _percent(each.accuracy_now),
-            _loss(each.loss),
         ]
         for each in classes
     ]
-    header = ["class", "now most often taken for", "fell in", f"right in {first} (%)", f"right in {last} (%)"]
-    table = Table([*header, "loss (points)"], rows, left=3)
+    table = Table(["class", "loss (points)", f"{first} (%)", f"{last} (%)"], rows)
     if any(each.recoverable for each in findings.classes):
-        return table.with_column("recoverable (points)", (_loss(each.recoverable) for each in classes))
-    return table
+        table = table.with_column("recoverable (points)", (_loss(each.recoverable) for each in classes))
+    table = table.with_column("fell in", (periods[each.fall.start] if each.fall else "" for each in classes))
+    return table.with_column("most often taken for", map(_confusion, classes))
 
 
 def slices_table(findings: Findings) -> Table:
