@@ -42,6 +42,14 @@ def test_the_demo_finds_its_planted_drift_and_copies(demo):
     assert duplicates >= {*copies} != set()
 
 
+def test_the_demo_ends_with_the_audits_report(demo):
+    root, printed = demo
+    assert printed.rstrip().endswith("results/audit/report.html")
+    page = (root / "results" / "audit" / "report.html").read_text()
+    assert "The model is ageing" in page
+    assert page.count("data:image/jpeg") > 20
+
+
 def test_from_python_the_demo_returns_its_results_and_prints_nothing(demo, capsys):
     root, _ = demo
     result = demo_run.run_demo(str(root))
@@ -49,6 +57,7 @@ def test_from_python_the_demo_returns_its_results_and_prints_nothing(demo, capsy
     studies = {name: set(results.to_pandas()["study"]) for name, results in result.results.items()}
     assert studies == {"temporal": {"temporal"}, "continual": {"continual"}, "drift": {"drift"}}
     assert set(result.leaderboard.to_pandas()["study"]) == {"continual"}
+    assert result.audit.verdict == "ageing"
     assert result.report == root / "results" / "report.html"
 
 

@@ -9,6 +9,9 @@ from vct107.utils.console import notice, shell_word
 from vct107.utils.errors import InputError
 from vct107.utils.files import write_bytes
 from vct107.workspace.recipe import RECIPE_FILE
+from vct107_bench.auditing.folder import check_out
+from vct107_bench.auditing.report.result import AuditReport
+from vct107_bench.auditing.run import audit
 from vct107_bench.demo.drawing import PERIODS, draw_sample
 from vct107_bench.results.collection import Results
 from vct107_bench.results.leaderboard.formats import Leaderboard
@@ -49,6 +52,8 @@ class DemoResult:
 
     Attributes
     ----------
+    audit : AuditReport
+        The audit of the first period's probe, which is saved in `results/audit`.
     results : dict of str to Results
         The records of the studies "temporal", "continual" and "drift".
     leaderboard : Leaderboard
@@ -59,6 +64,7 @@ class DemoResult:
         The table that lists the drawn images.
     """
 
+    audit: AuditReport
     results: dict[str, Results]
     leaderboard: Leaderboard
     report: Path
@@ -66,7 +72,7 @@ class DemoResult:
 
 
 def run_demo(folder: PathLike = "demo") -> DemoResult:
-    """Draw sample images, build a dataset of them, and run three studies on it.
+    """Draw sample images, build a dataset of them, run three studies on it, and audit it.
 
     It needs no key and no data. The drift is planted, so the scores say nothing about real images.
 
@@ -78,7 +84,7 @@ def run_demo(folder: PathLike = "demo") -> DemoResult:
     Returns
     -------
     DemoResult
-        The studies' results, and the path of the report.
+        The audit, the studies' results, and the path of their report.
 
     Examples
     --------
@@ -87,8 +93,10 @@ def run_demo(folder: PathLike = "demo") -> DemoResult:
     """
     folder = check_path("folder", folder)
     report, manifest = folder / "results" / "report.html", folder / "photos" / "manifest.csv"
+    audit_folder = folder / "results" / "audit"
     _write_recipe(folder)
     check_file(report, "a report", is_leaderboard)
+    check_out(audit_folder, None)
     if not manifest.exists():
         notice(f"Drawing images whose look drifts with the year into {shell_word(manifest.parent)}")
         draw_sample(manifest.parent)
@@ -99,7 +107,13 @@ def run_demo(folder: PathLike = "demo") -> DemoResult:
         "drift": run_study("drift", folder, preset="small"),
     }
     leaderboard(folder).save(report)
-    return DemoResult(results, leaderboard(folder, study="continual"), report=report, manifest=manifest)
+    return DemoResult(
+        audit=audit(folder, out=audit_folder),
+        results=results,
+        leaderboard=leaderboard(folder, study="continual"),
+        report=report,
+        manifest=manifest,
+    )
 
 
 def _write_recipe(folder: Path) -> None:

@@ -161,7 +161,7 @@ def _on_the_cause(findings: Findings, loss: Estimate) -> Iterator[str]:
     if recoverable[1] < findings.tolerance:
         yield "Later images are harder, and retraining on as many labels would not help."
     elif verdict_of([loss], findings.tolerance) != "ageing":
-        yield "Its accuracy alone does not show it, but the images have changed so that retraining would now pay."
+        yield "Its accuracy alone does not show it, but the images have changed, and retraining now pays."
 
 
 def _on_doubts(findings: Findings, loss: Estimate) -> Iterator[str]:
