@@ -16,7 +16,8 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
 _NO_DATE = {"", "-", "?", "na", "n/a", "#n/a", "nan", "nat", "none", "null", "unknown", "\\n"}
 _THREE_NUMBERS = re.compile(r"(\d{1,2})[-/. ] ?(\d{1,2})[-/. ] ?(\d{4}|\d{1,2})(?![\d:])(.*)")
-_PLAIN_ISO = re.compile(r"(?:19|20)\d\d-\d\d-\d\d(?:[T ](?:[01]\d|2[0-3]):[0-5]\d:[0-5]\dZ?)?", re.ASCII)
+_PLAIN_TIME = r"(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,9})?(?:Z|[-+](?:0\d|1[0-4]):?[0-5]\d)?"
+_PLAIN_ISO = re.compile(rf"(?:19|20)\d\d-\d\d-\d\d(?:[T ]{_PLAIN_TIME})?", re.ASCII)
 _MAX_CHARACTERS = 200
 _ADVICE = "Write a year, an ISO date such as 2010-04-03, or Unix seconds"
 

@@ -13,6 +13,8 @@ from vct107.utils.errors import InputError
 
 _UNFINISHED = ".unfinished"
 
+_sorted_json = json.JSONEncoder(sort_keys=True).encode
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
@@ -65,7 +67,7 @@ def sweep(folder: Path) -> None:
 
 def digest(*values: object) -> str:
     """Return sixteen hex digits that stand for some JSON values."""
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+    return hashlib.sha256(_sorted_json(values).encode()).hexdigest()[:16]
 
 
 def file_sha256(path: Path) -> str:

@@ -4,6 +4,7 @@ import hashlib
 import io
 import shutil
 
+import datasets
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -64,6 +65,7 @@ def test_class_folders_are_left_as_they_were_and_their_audit_is_no_class(read, p
         "the picture does not decode to its end": 1,
     }
     read(folder, out=folder / "audit")
+    (folder / "audit/report.html").touch()
     (folder / "audit/images").mkdir()
     (folder / "audit/images/IMG_20200101_100000.jpg").write_bytes(picture(0))
     again = read(folder, out=folder / "audit")
@@ -76,6 +78,10 @@ def test_the_audit_is_not_written_over_the_data(read, photos):
         read(photos[0], out=photos[0])
     with pytest.raises(InputError, match=r"looks like a class.*Choose another --out"):
         read(photos[0], out=photos[0] / "cat")
+    (photos[0] / "fox").mkdir()
+    (photos[0] / "fox/2020-01-01.png").write_bytes(picture(0, "PNG"))
+    with pytest.raises(InputError, match="looks like a class"):
+        read(photos[0], out=photos[0] / "fox")
 
 
 def test_a_rerun_embeds_only_new_images(read, photos, expected, monkeypatch):
@@ -117,6 +123,23 @@ def test_a_dataset_and_a_data_frame_may_hold_the_images(read, photos, expected, 
     assert read(frame[::-1]).id.tolist() == table.id[::-1].tolist()
     opened = [Image.open(io.BytesIO(image["bytes"])) for image in images]
     assert_holds_the_photos(read(frame.assign(image=opened)), expected)
+
+
+def test_a_loaded_dataset_gives_its_splits_and_the_names_of_its_classes(read, photos, expected):
+    folder, frame = photos
+    dataset = datasets.Dataset.from_dict(
+        {
+            "label": [1] * 6 + [0] * 6,
+            "date": frame["date"].tolist(),
+            "image": [str(folder / path) for path in frame["path"]],
+        }
+    )
+    dataset = dataset.cast_column("image", datasets.Image()).cast_column(
+        "label", datasets.ClassLabel(names=["dog", "cat"])
+    )
+    table = read(datasets.DatasetDict(train=dataset.select(range(9)), test=dataset.select(range(9, 12))))
+    assert_holds_the_photos(table, expected)
+    assert table.own_split.tolist() == ["train"] * 9 + ["test"] * 3
 
 
 def test_urls_are_downloaded_once_and_never_for_a_log(read, photos, expected, server):

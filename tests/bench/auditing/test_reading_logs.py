@@ -203,6 +203,30 @@ def test_ids_are_unique_and_outlast_growth_sorting_and_new_labels(read, log, nam
     assert len(set(read(pd.concat([log, log, log])).id)) == 3 * len(log)
 
 
+def test_ids_outlast_saving_the_log_again_with_a_new_column(read, log):
+    numbered = log.assign(predicted=log["predicted"].map(NUMBER))
+    saved = numbered.assign(
+        predicted=numbered["predicted"].map("{:.1f}".format), confidence=log["confidence"].map("{:e}".format)
+    )
+    assert read(saved.assign(checked_by="ann")).id.tolist() == read(numbered).id.tolist()
+
+
+def test_a_sheet_or_a_config_is_chosen_by_a_flag(read, log, tmp_path):
+    with pd.ExcelWriter(tmp_path / "log.xlsx") as workbook:
+        log[:9].to_excel(workbook, sheet_name="trial")
+        log.to_excel(workbook, sheet_name="live")
+    with pytest.raises(InputError, match='name one with --sheet "trial"'):
+        read(tmp_path / "log.xlsx")
+    assert_is(read(tmp_path / "log.xlsx", sheet="live"), log)
+    (folder := tmp_path / "set").mkdir()
+    log.to_csv(folder / "b.csv")
+    configs = "".join(f"- config_name: {name}\n  data_files: {name}.csv\n" for name in "ab")
+    (folder / "README.md").write_text(f"---\nconfigs:\n{configs}---\n")
+    with pytest.raises(InputError, match="Set --dataset-config to one of: a, b"):
+        read(folder)
+    assert_is(read(folder, dataset_config="b"), log)
+
+
 def test_an_image_that_is_logged_again_is_not_independent_of_itself(read, log):
     log["path"] = [f"{row}.jpg" for row in log.index]
     again = pd.concat([log, log[:10].assign(date="2022-06-30")])
@@ -220,6 +244,25 @@ def test_rows_without_a_date_or_a_period_are_counted(read, log):
         "its date is in none of the periods": 1,
     }
     assert_is(table, log[4:])
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%Y-%m-%d %H:%M:%S.%f+00:00",
+        "%Y-%m-%dT%H:%M:%S.%f-05:30",
+        "%m/%d/%Y %I:%M:%S %p",
+        "%d.%m.%Y, %H:%M",
+        "%Y:%m:%d %H:%M:%S",
+        "%d-%b-%Y %H:%M:%S UTC",
+        "%B %d, %Y %I:%M%p",
+    ],
+)
+def test_times_are_read_as_pandas_reads_them(read, log, form):
+    written = pd.to_datetime(log["date"]).dt.strftime(form)
+    expected = pd.to_datetime(written, format=form.replace("-05:30", "%z"), utc=True)
+    table = read(log.assign(date=written), periods="month")
+    assert pd.to_datetime(table.date, format="ISO8601", utc=True).tolist() == expected.tolist()
 
 
 def test_dates_whose_day_could_be_the_month_need_an_order(read, log):

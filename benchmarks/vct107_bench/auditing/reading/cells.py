@@ -1,35 +1,28 @@
 """Give a table's cells their meaning, whether they come from a file or from a DataFrame."""
 
-from collections import Counter
+import re
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-
 from vct107.sources.base import Request
 from vct107.sources.columns import Columns
-from vct107.sources.date_column import DateColumn
 from vct107.sources.splits import sides_of, split_named
 from vct107.sources.table_photos import MISSING_VALUES, ROUNDED_NUMBER, URL
-from vct107.sources.tables.base import column_name
-from vct107.utils.console import count, some
-from vct107.utils.errors import InputError
+from vct107.utils.console import some
 from vct107.utils.settings import clean_text
-from vct107_bench.auditing.reading.columns import flag, note_guesses
-from vct107_bench.auditing.reading.options import ReadOptions, in_flags
+from vct107_bench.auditing.reading.columns import note_guesses
+from vct107_bench.auditing.reading.dates import read_dates
+from vct107_bench.auditing.reading.options import ReadOptions
 from vct107_bench.auditing.reading.rows import (
     SourceRows,
     distinct,
     first_filled,
     is_filled,
     map_distinct,
-    texts,
-    where,
 )
-from vct107_bench.data.stores import Texts
 
 MAX_OTHER_COLUMNS = 50
-_MAX_SHARE_WITHOUT_MONTH = 0.25
+_WHOLE_FLOAT = re.compile(r"(-?\d+)[.,]0+")
 _GAPS = MISSING_VALUES | {"", "-"}
 
 
@@ -46,13 +39,11 @@ def interpret(
     rows: SourceRows, columns: Columns, position: Callable[[int], str], options: ReadOptions, notes: list[str]
 ) -> None:
     """Turn the cells as they were written into those that `SourceRows` describes."""
-    if not len(rows):
-        raise InputError(f"{rows.name} has no rows.")
     for role, column in rows.cells.items():
         rows.cells[role] = map_distinct(_CLEANERS.get(role, _without_gap), column)
     rows.others = {heading: map_distinct(_without_gap, column) for heading, column in rows.others.items()}
     _move_urls(rows)
-    _read_dates(rows, columns, position, options, notes)
+    read_dates(rows, columns, position, options, notes)
     _read_split(rows, columns, notes)
     note_guesses(columns, notes)
 
@@ -62,12 +53,22 @@ def _without_gap(text: str) -> str | None:
     return None if cleaned in _GAPS else cleaned
 
 
+def _without_decimals(text: str) -> str:
+    """Read 3.0 as 3. pandas writes a column of whole numbers that has a gap as floats."""
+    whole = _WHOLE_FLOAT.fullmatch(text)
+    return whole[1] if whole else text
+
+
 def _class_text(text: str) -> str | None:
-    return clean_text(text) or None
+    return _without_decimals(clean_text(text)) or None
+
+
+def _owner_text(text: str) -> str | None:
+    return _without_gap(_without_decimals(text))
 
 
 def _id_text(text: str) -> str | None:
-    return None if ROUNDED_NUMBER.fullmatch(text) else _without_gap(text)
+    return None if ROUNDED_NUMBER.fullmatch(text) else _without_gap(_without_decimals(text))
 
 
 def _path_text(text: str) -> str | None:
@@ -75,7 +76,13 @@ def _path_text(text: str) -> str | None:
     return _without_gap(text) and (text if URL.match(text) else text.replace("\\", "/"))
 
 
-_CLEANERS = {"label": _class_text, "predicted": _class_text, "id": _id_text, "path": _path_text}
+_CLEANERS = {
+    "label": _class_text,
+    "predicted": _class_text,
+    "id": _id_text,
+    "owner": _owner_text,
+    "path": _path_text,
+}
 
 
 def _move_urls(rows: SourceRows) -> None:
@@ -88,48 +95,8 @@ def _move_urls(rows: SourceRows) -> None:
         rows.cells["path"][is_filled(urls)] = None
 
 
-def _read_dates(
-    rows: SourceRows, columns: Columns, position: Callable[[int], str], options: ReadOptions, notes: list[str]
-) -> None:
-    heading, written = columns.headings["uploaded"], rows["uploaded"]
-    year_heading = next((other for other in rows.others if column_name(other) == "year"), None)
-    years: Texts = np.full(len(rows), None, object)
-    if year_heading and "uploaded" in columns.guessed:
-        years = map_distinct(lambda year: year if year.isdigit() else None, rows.others[year_heading])
-    column = DateColumn(rows.name, heading, options.date_order)
-    for text in distinct(written):
-        column.survey(text)
-    dates, is_bad = [], np.zeros(len(rows), bool)
-    for row, (text, year) in enumerate(zip(written.tolist(), years.tolist(), strict=True)):
-        date, fault = column.read(text or "", position(row), year)
-        dates.append(date)
-        if fault:
-            is_bad[row] = True
-    column.check_readable()
-    if year_heading and column.contradicts_years:
-        raise InputError(
-            f"{rows.name}: {heading!r} and {year_heading!r} could each hold the date, and they differ. "
-            f"Name the right one, as in {flag('uploaded', heading)}"
-        )
-    _report_dates(rows.name, column, notes)
-    rows.cells["uploaded"], rows.faults = texts(dates), where(is_bad, "its date cannot be read")
-
-
-def _report_dates(name: str, column: DateColumn, notes: list[str]) -> None:
-    unclear = f"the day and the month of {count(column.without_month, 'date')} could be either way round"
-    if column.without_month > _MAX_SHARE_WITHOUT_MONTH * column.readable:
-        raise InputError(f"{name}: {unclear}. Add --date-order dmy or --date-order mdy.")
-    if column.without_month:
-        notes.append(f"Only the year was kept where {unclear}.")
-    if column.unreadable:
-        position, fault = column.first_faults[0]
-        notes.append(
-            in_flags(f"{count(column.unreadable, 'date')} cannot be read, as in {position}: {fault}.")
-        )
-
-
 def _read_split(rows: SourceRows, columns: Columns, notes: list[str]) -> None:
-    names = Counter(distinct(rows["split"]))
+    names = distinct(rows["split"])
     unknown = [repr(name) for name in names if not split_named(name)]
     if unknown and "split" in columns.guessed:  # A column named `set` may hold anything.
         rows.others[columns.headings.pop("split")] = rows.cells.pop("split")

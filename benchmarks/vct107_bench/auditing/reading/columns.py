@@ -17,13 +17,13 @@ _USUAL_NAMES = {
         "y_true ground_truth true_label true_class actual_label actual_class gt_label gt_class gold_label "
         "correct_label ground_truth_label label_true",
         *USUAL_NAMES["label"],
-        "actual truth true gt gold y",
+        "actual truth true gt gold",
     ),
     "uploaded": (
         USUAL_NAMES["uploaded"][0],
         "logged_at predicted_at prediction_date prediction_timestamp event_time ts",
-        "day",
         *USUAL_NAMES["uploaded"][1:],
+        "day",
         "month",
     ),
     "id": (*USUAL_NAMES["id"], "request_id prediction_id sample_id"),
@@ -88,6 +88,12 @@ def note_guesses(columns: Columns, notes: list[str]) -> None:
     ]
     if guessed:
         notes.append(f"Columns were read by their names: {', '.join(guessed)}. --column changes that.")
+
+
+def class_names_of(columns: Columns, names: Mapping[str, list[str]]) -> list[str] | None:
+    """Return the names of the class numbers, given those of each `ClassLabel` column."""
+    found = (names.get(columns.headings.get(role, "")) for role in ("predicted", "label"))
+    return next(filter(None, found), None)
 
 
 def flag(role: str, heading: str) -> str:

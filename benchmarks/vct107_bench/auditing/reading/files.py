@@ -1,10 +1,12 @@
 """Read the rows of class folders, of a table's file and of a Hugging Face dataset, with a build's readers."""
 
 import os
-from collections.abc import Iterator
+from collections import defaultdict
+from itertools import compress, islice
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from vct107.sources.base import FileSource, Request
 from vct107.sources.columns import Columns
@@ -13,15 +15,19 @@ from vct107.sources.folder import Folder
 from vct107.sources.hub import hub_name
 from vct107.sources.huggingface import HuggingFace
 from vct107.sources.huggingface_table import DatasetTable, names_in_schema
+from vct107.sources.local_files import walk
 from vct107.sources.table_files import open_table
 from vct107.sources.table_photos import MAX_CELL_CHARACTERS, URL, is_footer
 from vct107.sources.tables.base import EmbeddedImage, Record, Table, as_text, unique_headings
 from vct107.utils.errors import InputError
 from vct107_bench.auditing.reading.cells import interpret, other_headings
-from vct107_bench.auditing.reading.columns import match_columns, rules_of
+from vct107_bench.auditing.reading.columns import class_names_of, match_columns, rules_of
 from vct107_bench.auditing.reading.image_files import attach_files, dataset_readers
 from vct107_bench.auditing.reading.options import ReadOptions
 from vct107_bench.auditing.reading.rows import SourceRows, texts, where
+
+_ROWS_AT_ONCE = 256
+_NESTED = (list, dict, bytes)
 
 
 def read_files(data: str | os.PathLike[str], options: ReadOptions, notes: list[str]) -> SourceRows:
@@ -40,6 +46,7 @@ def _read_class_folders(source: Folder, options: ReadOptions, notes: list[str]) 
             f"{source.path} was read as a folder for each class, and --embeddings and --column need a table. "
             "Name the table's own file."
         )
+    _check_out_is_no_class(Path(source.path), options.out)
     photos = list(source.photos(Request(options.out, notes=notes)))
     fields = {"label": "label", "uploaded": "uploaded", "path": "path", "id": "id", "split": "released_side"}
     rows = SourceRows(
@@ -53,12 +60,20 @@ def _read_class_folders(source: Folder, options: ReadOptions, notes: list[str]) 
     return rows
 
 
+def _check_out_is_no_class(folder: Path, out: Path) -> None:
+    if not out.is_relative_to(folder) or not out.is_dir() or (out / "report.html").exists():
+        return
+    suffixes = {*Image.registered_extensions(), ".heic"}
+    if any(Path(path).suffix.lower() in suffixes for path, _ in walk(out, set())):
+        raise InputError(f"{out} looks like a class, and the audit would write there. Choose another --out.")
+
+
 def _read_table_file(file: Path, options: ReadOptions, notes: list[str]) -> SourceRows:
     table = open_table(file, rules_of(options).lacks, sheet=options.sheet, encoding=options.encoding)
     columns = match_columns(table.name, table.headings, (), options, notes)
     rows = _read_records(table, columns, options, notes)
     rows.name = file.parent.name if file.stem.lower() in {"manifest", "metadata"} else file.stem
-    rows.class_names = _class_names(names_in_schema(table), columns)
+    rows.class_names = class_names_of(columns, names_in_schema(table))
     attach_files(rows, options.image_folder or file.parent, search=options.image_folder is None)
     if not (options.has_embeddings or rows.is_log or rows.cells.keys() & {"path", "url"}):
         arrays = list(file.parent.glob("*.npy"))
@@ -74,7 +89,7 @@ def _read_dataset(source: HuggingFace, options: ReadOptions, notes: list[str]) -
     table.take_images_from(columns.headings.get("path"), only_inside=name is not None)
     rows = _read_records(table, columns, options, notes)
     rows.name = name or _name_of(source)
-    rows.class_names = _class_names(table.class_names, columns)
+    rows.class_names = class_names_of(columns, table.class_names)
     rows.public_hosts_only = source.asks_public_hosts_only(options.out)
     rows.image_folder = options.image_folder or source.base_folder(options.out)
     rows.readers = dataset_readers(rows.image_folder, rows["path"])
@@ -88,48 +103,49 @@ def _name_of(source: FileSource) -> str:
     return path.parent.name if "*" in path.name else path.stem
 
 
-def _class_names(names: dict[str, list[str]], columns: Columns) -> list[str] | None:
-    found = (names.get(columns.headings.get(role, "")) for role in ("predicted", "label"))
-    return next(filter(None, found), None)
-
-
 def _read_records(table: Table, columns: Columns, options: ReadOptions, notes: list[str]) -> SourceRows:
-    others = other_headings(unique_headings(table.headings), columns, notes)
-    has_splits = isinstance(table, DatasetTable) and "split" not in columns.headings
-    role_cells: list[tuple[str, ...]] = []
-    other_cells: list[tuple[str, ...]] = []
-    positions = []
-    for record, cells in _filled_records(table, columns):
-        role_cells.append((*cells, record.split) if has_splits else cells)
-        other_cells.append(tuple([_other_text(record.cells.get(heading)) for heading in others]))
-        positions.append(record.position)
-    roles = [*columns.headings, "split"] if has_splits else list(columns.headings)
+    roles: defaultdict[str, list[str]] = defaultdict(list)
+    others: dict[str, list[str]] = {
+        heading: [] for heading in other_headings(unique_headings(table.headings), columns, notes)
+    }
+    positions: list[str] = []
+    records = table.records()
+    while batch := list(islice(records, _ROWS_AT_ONCE)):
+        cells = {role: _column(table, batch, role, heading) for role, heading in columns.headings.items()}
+        counts = _rows_that_count(batch, cells)
+        batch = list(compress(batch, counts))
+        for role, column in cells.items():
+            roles[role] += compress(column, counts)
+        if isinstance(table, DatasetTable) and "split" not in cells:
+            roles["split"] += [record.split for record in batch]
+        for heading, column in others.items():
+            column.extend(_other_text(record.cells.get(heading)) for record in batch)
+        positions += [record.position for record in batch]
+    if not positions:
+        raise InputError(f"{table.name} has no rows.")
     rows = SourceRows(
         name=table.name,
-        cells={role: texts([row[index] for row in role_cells]) for index, role in enumerate(roles)},
-        others={heading: texts([row[index] for row in other_cells]) for index, heading in enumerate(others)},
+        cells={role: texts(roles.pop(role)) for role in list(roles)},
+        others={heading: texts(others.pop(heading)) for heading in list(others)},
     )
-    del role_cells, other_cells
     interpret(rows, columns, positions.__getitem__, options, notes)
     return rows
 
 
-def _filled_records(table: Table, columns: Columns) -> Iterator[tuple[Record, tuple[str, ...]]]:
-    """Yield each row with the cells that have a role. As in a build, empty rows and totals do not count."""
-    headings = columns.headings
-    for record in table.records():
-        cells = tuple(
-            [
-                _path(table, record, heading) if role == "path" else table.text(record, heading)
-                for role, heading in headings.items()
-            ]
-        )
-        if all(cells):
-            yield record, cells
-        elif any(cells):
-            filled = [role for role, cell in zip(headings, cells, strict=True) if cell]
-            if not is_footer(record, filled):
-                yield record, cells
+def _column(table: Table, records: list[Record], role: str, heading: str) -> list[str]:
+    if role == "path" and isinstance(table, DatasetTable):
+        return [_path(table, record, heading) for record in records]
+    if role == "confidence":  # A list of all classes' scores is no reason to refuse the log.
+        return [_other_text(record.cells.get(heading)) for record in records]
+    return [table.text(record, heading) for record in records]
+
+
+def _rows_that_count(records: list[Record], cells: dict[str, list[str]]) -> list[bool]:
+    """Tell which records are rows. As in a build, empty ones and totals are not."""
+    return [
+        all(row) or (any(row) and not is_footer(record, list(compress(cells, row))))
+        for record, row in zip(records, zip(*cells.values(), strict=True), strict=True)
+    ]
 
 
 def _path(table: Table, record: Record, heading: str) -> str:
@@ -141,5 +157,7 @@ def _path(table: Table, record: Record, heading: str) -> str:
 
 
 def _other_text(cell: object) -> str:
-    text = "" if isinstance(cell, list | dict | bytes) else as_text(cell)
+    if isinstance(cell, _NESTED):
+        return ""
+    text = cell if isinstance(cell, str) else as_text(cell)
     return text if len(text) <= MAX_CELL_CHARACTERS else ""

@@ -1,9 +1,10 @@
-"""Read the rows of a pandas DataFrame."""
+"""Read the rows of a pandas DataFrame, or of a Hugging Face dataset that is already loaded."""
 
 import hashlib
 import io
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,21 +12,42 @@ from PIL import Image
 
 from vct107.sources.tables.base import as_text, unique_headings
 from vct107.utils.errors import InputError
-from vct107.utils.images import open_image
+from vct107.utils.images import MAX_MEGABYTES, open_image, read_image_file
 from vct107.utils.settings import clean_text
 from vct107_bench.auditing.reading.cells import interpret, other_headings
-from vct107_bench.auditing.reading.columns import match_columns
+from vct107_bench.auditing.reading.columns import class_names_of, match_columns
 from vct107_bench.auditing.reading.image_files import attach_files
 from vct107_bench.auditing.reading.options import ReadOptions
 from vct107_bench.auditing.reading.rows import SourceRows, first_filled, map_distinct, texts
 from vct107_bench.data.stores import Reader, Texts
 
+if TYPE_CHECKING:
+    from datasets import Dataset, DatasetDict
+
 _NAME = "DataFrame"
 _NESTED = (list, tuple, dict, set, bytes, np.ndarray, Image.Image)
 
 
-def read_frame(frame: pd.DataFrame, options: ReadOptions, notes: list[str]) -> SourceRows:
+def read_loaded_dataset(data: "Dataset | DatasetDict", options: ReadOptions, notes: list[str]) -> SourceRows:
+    """Read the splits in the order in which the dataset lists them."""
+    splits = data if isinstance(data, dict) else {"": data}
+    frames = [split.to_pandas() for split in splits.values()]
+    if len(frames) > 1 and "split" not in frames[0]:
+        frames = [frame.assign(split=name) for name, frame in zip(splits, frames, strict=True)]
+    features = next(iter(splits.values())).features
+    names = {heading: feature.names for heading, feature in features.items() if hasattr(feature, "names")}
+    return read_frame(pd.concat(frames, ignore_index=True), options, notes, names)
+
+
+def read_frame(
+    frame: pd.DataFrame,
+    options: ReadOptions,
+    notes: list[str],
+    class_names: dict[str, list[str]] | None = None,
+) -> SourceRows:
     """Read every row, so that row i keeps row i of the embeddings. Paths start at the current folder."""
+    if frame.empty:
+        raise InputError(f"The {_NAME} has no rows.")
     frame = _with_index_as_columns(frame)
     headings = [clean_text(str(heading)) for heading in frame.columns]
     values = {
@@ -35,6 +57,8 @@ def read_frame(frame: pd.DataFrame, options: ReadOptions, notes: list[str]) -> S
     columns = match_columns(_NAME, [each for each in headings if each not in images], images, options, notes)
     cells = {role: values[heading] for role, heading in columns.headings.items()}
     pixels = cells.pop("path") if columns.headings.get("path") in images else None
+    if "confidence" in cells and _is_nested(cells["confidence"]):
+        del cells["confidence"]
     for role, column in cells.items():
         if _is_nested(column):
             raise InputError(
@@ -46,6 +70,7 @@ def read_frame(frame: pd.DataFrame, options: ReadOptions, notes: list[str]) -> S
         cells={role: _as_texts(column) for role, column in cells.items()},
         others={heading: _as_texts(values[heading]) for heading in other_headings(flat, columns, notes)},
     )
+    rows.class_names = class_names_of(columns, class_names or {})
     interpret(rows, columns, lambda row: f"row {row}", options, notes)
     if pixels is None:
         attach_files(rows, options.image_folder or Path.cwd(), search=False)
@@ -94,13 +119,13 @@ def _reader(cell: object) -> Reader | None:
     """Return the reader of a file's bytes, of a Pillow image, or of an image as `datasets` stores it."""
     if isinstance(cell, dict):
         if not cell.get("bytes") and cell.get("path"):
-            return partial(_as_png, cell["path"])
+            return partial(read_image_file, Path(cell["path"]), MAX_MEGABYTES)
         cell = cell.get("bytes")
     if isinstance(cell, Image.Image):
         return partial(_as_png, cell)
     return partial(bytes, cell) if isinstance(cell, bytes) else None
 
 
-def _as_png(image: str | Image.Image) -> bytes:
+def _as_png(image: Image.Image) -> bytes:
     open_image(image).save(png := io.BytesIO(), "PNG", compress_level=1)
     return png.getvalue()

@@ -6,10 +6,12 @@ from numpy.typing import NDArray
 
 from vct107.sources.base import id_of
 from vct107.sources.huggingface_table import EMBEDDED_PATH
+from vct107.sources.tables.base import column_name
 from vct107.utils.console import count
 from vct107.utils.files import digest
 from vct107_bench.auditing.reading.given_embeddings import GivenEmbeddings
-from vct107_bench.auditing.reading.rows import SourceRows, is_filled, map_distinct, texts
+from vct107_bench.auditing.reading.predictions import read_confidence
+from vct107_bench.auditing.reading.rows import SourceRows, first_filled, is_filled, map_distinct, texts, where
 from vct107_bench.auditing.table import Rows
 from vct107_bench.data.stores import Texts
 
@@ -76,13 +78,20 @@ def _name_of_path(path: str) -> str:
 
 
 def _cell_hashes(rows: SourceRows, wanted: Rows) -> NDArray[np.uint64]:
-    """Hash the cells of some rows. The label is left out, since it may be filled in later."""
-    columns = {role: rows[role] for role in ("uploaded", "predicted", "owner", "path")}
-    columns["confidence"] = map_distinct(lambda text: text.replace(",", "."), rows["confidence"])
-    columns |= {f"other {heading}": column for heading, column in rows.others.items()}
+    """Hash the cells of some rows, without those that may be filled in later, such as the label.
+
+    The other columns count only where a row has no time of day to tell it from its neighbours.
+    """
+    columns = {role: rows[role][wanted] for role in ("uploaded", "predicted", "owner", "path")}
+    columns["confidence"] = map_distinct(
+        lambda text: f"{read_confidence(text):.6g}", rows["confidence"][wanted]
+    )
+    has_time = np.array([bool(date) and "T" in date for date in columns["uploaded"]], bool)
+    for heading, column in rows.others.items():
+        columns[f"other {column_name(heading)}"] = first_filled(where(has_time, ""), column[wanted])
     hashes = np.zeros(len(wanted), np.uint64)
-    for heading, column in columns.items():
+    for heading, cells in columns.items():
         # An empty cell adds nothing, so that a column which only later rows have changes no earlier id.
-        filled = is_filled(cells := column[wanted])
+        filled = cells.astype(bool)
         hashes[filled] += pd.util.hash_array(cells[filled], hash_key=digest(heading))
     return hashes

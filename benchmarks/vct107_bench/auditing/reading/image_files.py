@@ -1,7 +1,7 @@
 """Find the files of a table's images, without opening any."""
 
 import os
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +26,7 @@ def attach_files(rows: SourceRows, folder: Path, *, search: bool) -> None:
         spread = np.linspace(0, len(filled) - 1, _PATHS_TO_TRY).astype(int)
         folder = find_image_folder(folder, filled[spread].tolist()) or folder
     rows.image_folder = folder
-    rows.readers = lambda wanted: list(map_distinct(partial(_file_reader, folder), paths[wanted]))
+    rows.readers = lambda wanted: _file_readers(folder, paths[wanted])
 
 
 def dataset_readers(folder: Path, paths: Texts) -> Readers:
@@ -38,6 +38,16 @@ def dataset_readers(folder: Path, paths: Texts) -> Readers:
         return _file_reader(folder, path)
 
     return lambda wanted: list(map_distinct(reader, paths[wanted]))
+
+
+def _file_readers(folder: Path, paths: Texts) -> list[Reader | None]:
+    """Return a reader for each path that has a file. A log's images are often on another machine."""
+    has_parent = cache(lambda parent: os.path.isdir(find_path(folder, parent)))  # noqa: PTH112
+
+    def reader(path: str) -> Reader | None:
+        return _file_reader(folder, path) if has_parent(path.rpartition("/")[0]) else None
+
+    return list(map_distinct(reader, paths))
 
 
 def _file_reader(folder: Path, path: str) -> Reader | None:

@@ -1,6 +1,5 @@
 """Spell each class one way in the labels and the predictions, and find the rows that have none."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -15,7 +14,6 @@ from vct107_bench.data.stores import Texts
 
 MAX_CLASSES = 20_000
 
-_WHOLE_FLOAT = re.compile(r"(-?\d+)[.,]0+")
 _NO_LABEL = {"na", "<na>", "n/a", "#n/a", "nan", "null", "\\n", "unlabelled", "unlabeled", "not labelled"}
 _MARKS = {"-", "?"}
 _ABSTENTIONS = _NO_LABEL | _MARKS | {
@@ -31,7 +29,6 @@ def read_classes(
 
     `classes` names the class numbers, if the user or the data gives it.
     """
-    label, predicted = map_distinct(_without_decimals, label), map_distinct(_without_decimals, predicted)
     for column, what in ((label, "labels"), (predicted, "predictions")):
         if (n_classes := len(distinct(column))) > MAX_CLASSES:
             raise InputError(
@@ -49,12 +46,6 @@ def read_classes(
 def in_class_order(names: Iterable[str]) -> list[str]:
     """Sort names, with numbers by their value."""
     return sorted(names, key=lambda name: (number_of(name) is None, number_of(name) or 0, name))
-
-
-def _without_decimals(text: str) -> str:
-    """Read 3.0 as 3. pandas writes a column of whole numbers that has a gap as floats."""
-    whole = _WHOLE_FLOAT.fullmatch(text)
-    return whole[1] if whole else text
 
 
 def _key(name: str) -> str:

@@ -13,6 +13,8 @@ from vct107_bench.data.stores import Texts
 
 Periods = str | int | Sequence[str | int]
 
+NO_PERIOD = "its date is in none of the periods"
+
 _MAX_SHARE_ACROSS_THE_CUT = 0.05
 
 
@@ -68,7 +70,7 @@ def place_in_periods(dates: Texts, periods: list[str]) -> tuple[Texts, Texts]:
     def reason(month: str) -> str:
         if calendar.touches(month) or not periods:
             return "its date is too coarse to tell its period"
-        return "its date is in none of the periods"
+        return NO_PERIOD
 
     period, reasons = map_distinct(calendar.period_of, months), map_distinct(reason, months)
     reasons[is_filled(period)] = None

@@ -9,7 +9,7 @@ from vct107_bench.auditing.table import Floats, Predictions
 from vct107_bench.data.stores import Texts
 
 _ROUNDING = 1.001
-_MAX_ODD_SHARE = 0.01  # Of cells that are no probability in a column of probabilities.
+_MAX_ODD_SHARE = 0.05  # Of cells that are no probability in a column of probabilities.
 _MIN_MEDIAN_PERCENT = 30  # Logits seldom reach it, and the probability of a model's own answer usually does.
 
 
@@ -31,7 +31,7 @@ def _probabilities(cells: Texts, notes: list[str]) -> Floats | None:
     filled = is_filled(cells)
     if not filled.any():
         return None
-    values = map_distinct(_number, cells).astype(np.float64)
+    values = map_distinct(read_confidence, cells).astype(np.float64)
     numbers = values[np.isfinite(values)]
     is_in_percent = len(numbers) and np.median(numbers) >= _MIN_MEDIAN_PERCENT
     is_odd = ~((values >= 0) & (values <= (100 if is_in_percent else 1) * _ROUNDING))
@@ -53,7 +53,8 @@ def _probabilities(cells: Texts, notes: list[str]) -> Floats | None:
     return np.where(is_odd, np.nan, np.minimum(values / (100 if is_in_percent else 1), 1))
 
 
-def _number(text: str) -> float:
+def read_confidence(text: str) -> float:
+    """Return the number in a cell, which may have a decimal comma or a percent sign, or else NaN."""
     try:
         number = float(text.removesuffix("%").replace(",", "."))
     except ValueError:

@@ -1,6 +1,7 @@
 """`read_table`: from the data as the user has it to an `AuditTable`."""
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
@@ -14,13 +15,19 @@ from vct107.utils.settings import clean_text
 from vct107.utils.url_secrets import without_secrets
 from vct107.workspace.release_reader import is_workspace
 from vct107_bench.auditing.reading.files import read_files
-from vct107_bench.auditing.reading.frames import read_frame
+from vct107_bench.auditing.reading.frames import read_frame, read_loaded_dataset
 from vct107_bench.auditing.reading.given_embeddings import EmbeddingsLike, GivenEmbeddings
 from vct107_bench.auditing.reading.ids import image_names, owners_with_repeats, unique_ids
 from vct107_bench.auditing.reading.images import ImageLoader, Images
 from vct107_bench.auditing.reading.labels import in_class_order, read_classes
 from vct107_bench.auditing.reading.options import ReadOptions, errors_in_flags
-from vct107_bench.auditing.reading.periods import Periods, find_periods, place_in_periods, read_periods
+from vct107_bench.auditing.reading.periods import (
+    NO_PERIOD,
+    Periods,
+    find_periods,
+    place_in_periods,
+    read_periods,
+)
 from vct107_bench.auditing.reading.predictions import logged_predictions
 from vct107_bench.auditing.reading.rows import (
     Selection,
@@ -132,9 +139,12 @@ def _listed_classes(classes: Sequence[str] | None) -> list[str]:
 def _read_rows(data: Data, options: ReadOptions, notes: list[str]) -> SourceRows:
     if isinstance(data, pd.DataFrame):
         return read_frame(data, options, notes)
+    datasets = sys.modules.get("datasets")  # Only one who has imported it can hold a dataset.
+    if datasets and isinstance(data, datasets.Dataset | datasets.DatasetDict):
+        return read_loaded_dataset(data, options, notes)
     if not isinstance(data, str | os.PathLike):
         raise InputError(
-            f"The data should be a path, a Hub name or a pandas DataFrame, not a {type(data).__name__}."
+            f"The data should be a path, a Hub name, a DataFrame or a Dataset, not a {type(data).__name__}."
         )
     location = Path(data).expanduser()
     if location.is_dir() and location.resolve() == options.out:
@@ -192,6 +202,10 @@ def _select_by_date(
         raise InputError(
             f"--periods: no row of {rows.name} is in a period ({selection.describe()}). "
             f"Its dates run from {dates.min()[:10]} to {dates.max()[:10]}."
+        )
+    if asked == "auto" and NO_PERIOD in selection.left_out:
+        notes.append(
+            "Dates far from all others were taken for those of a wrong clock. --periods can keep them."
         )
     if until and needs_probe:
         notes.append(
