@@ -26,12 +26,20 @@ class SoftmaxRegression:
     """Minimises the objective of scikit-learn's `LogisticRegression(class_weight="balanced")`, in float32.
 
     `y` must hold every class index from 0 to k - 1. Each `solve` is warm-started from the previous solution.
+    `emphasis` weighs the examples of a class against each other, and leaves the classes balanced.
     """
 
-    def __init__(self, X: NDArray[np.floating], y: NDArray[np.intp], backend: NumpyBackend) -> None:
+    def __init__(
+        self,
+        X: NDArray[np.floating],
+        y: NDArray[np.intp],
+        backend: NumpyBackend,
+        emphasis: NDArray[np.floating] | None = None,
+    ) -> None:
         n, d = X.shape
-        counts = np.bincount(y)
-        sample_weights = (1 / (len(counts) * counts[y])).astype(np.float32)
+        emphasis = np.ones(n) if emphasis is None else emphasis
+        counts = np.bincount(y, emphasis)
+        sample_weights = (emphasis / (len(counts) * counts[y])).astype(np.float32)
         self._backend, self._xp = backend, backend.xp
         self._mean = sample_weights @ X
         design = np.ones((n, d + 1), np.float32)
