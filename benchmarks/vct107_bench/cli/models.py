@@ -30,7 +30,9 @@ def fit(
     data: Annotated[
         Path,
         typer.Argument(
-            metavar="DATA", help="A workspace, or a folder with a folder for each class.", show_default=False
+            metavar="DATA",
+            help="A workspace, an audit's folder, or a folder with a folder for each class.",
+            show_default=False,
         ),
     ],
     model: ModelFile,
@@ -46,13 +48,14 @@ def fit(
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="Learn only this period of a workspace, or learn class folders under this name. "
-            "May be repeated.",
+            help="Learn only this period, or learn class folders under this name. May be repeated.",
         ),
     ] = None,
     shots: Annotated[
         int,
-        typer.Option(min=1, metavar="N", help="Learn at most N images per class and period of a workspace."),
+        typer.Option(
+            min=1, metavar="N", help="Learn at most N images per class and period of a workspace or audit."
+        ),
     ] = 200,
     backbone: Annotated[
         str | None,
@@ -63,6 +66,13 @@ def fit(
         ),
     ] = None,
     device: Device = "auto",
+    chosen: Annotated[
+        bool,
+        typer.Option(
+            "--chosen",
+            help="Adapt a new model to an audit's latest period, with the labels of its chosen images.",
+        ),
+    ] = False,
 ) -> None:
     """Save a classifier or, if MODEL exists, update it with the images and classes that it lacks.
 
@@ -71,7 +81,16 @@ def fit(
     from vct107_bench.models.fit import fit
     from vct107_bench.results.blocks import print_blocks
 
-    result = fit(data, model, learner=learner, period=period, shots=shots, backbone=backbone, device=device)
+    result = fit(
+        data,
+        model,
+        learner=learner,
+        period=period,
+        shots=shots,
+        backbone=backbone,
+        device=device,
+        chosen=chosen,
+    )
     print_blocks(result.report)
     if not result.images:
         notice(f"{model} has nothing more to learn from {data}, and stays as it is.")

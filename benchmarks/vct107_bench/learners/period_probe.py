@@ -1,5 +1,6 @@
 """The linear probe of a period, with its L2 strength chosen on that period's validation images."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,11 +31,13 @@ def fit_probe(train: LabelledImages, validation: LabelledImages) -> NoUpdate:
     return best_probe(Labelled.of(train), held_out, len(train.classes), train.device)
 
 
-def best_probe(train: Labelled, held_out: Labelled | None, classes: int, device: str) -> NoUpdate:
+def best_probe(
+    train: Labelled, held_out: Labelled | None, classes: int, device: str, Cs: Sequence[float] = C_GRID
+) -> NoUpdate:
     """Return, of a path of L2 strengths, the fit with the lowest held-out log loss, or else the default."""
     if held_out is None or not len(held_out.labels):
         return next(probes_along([NoUpdate().C], *train, classes, device))
-    fits = probes_along(C_GRID, *train, classes, device)
+    fits = probes_along(Cs, *train, classes, device)
     embeddings = normalize(held_out.embeddings.astype(np.float64))
     return min(fits, key=lambda probe: _balanced_log_loss(probe, embeddings, held_out.labels))
 

@@ -10,7 +10,8 @@ import pandas as pd
 from vct107.utils.errors import InputError
 from vct107.workspace.release_reader import is_workspace
 from vct107_bench.data.readers.release import open_workspace
-from vct107_bench.models import from_folders, from_workspace
+from vct107_bench.models import from_audit, from_folders, from_workspace
+from vct107_bench.models.audit_file import is_audit
 from vct107_bench.models.learning import Evaluation, learned_labels
 from vct107_bench.models.model_file import SavedModel
 from vct107_bench.results.blocks import Block
@@ -62,6 +63,7 @@ class _FitConfig:
     shots: int
     backbone: str | None
     device: str
+    chosen: bool
 
     @property
     def folder_period(self) -> str:
@@ -78,27 +80,31 @@ def fit(
     shots: int = 200,
     backbone: PathLike | None = None,
     device: str = "auto",
+    chosen: bool = False,
 ) -> FitResult:
     """Save a classifier or, if `model` exists, update it with the images and classes that it lacks.
 
     Parameters
     ----------
     data : str or Path
-        A built workspace, or a folder with a folder for each class.
+        A built workspace, an audit's folder, or a folder with a folder for each class.
     model : str or Path
         The model's file.
     learner : str, optional
         A learner of the continual study. A new model takes "accumulate" by default, and an update keeps
         the model's own.
     period : str or list of str, optional
-        The periods of a workspace to learn, by default all. For class folders, the name to learn them under.
+        The periods to learn, by default all. For class folders, the name to learn them under.
     shots : int, default=200
-        The most images to learn for each class and period of a workspace.
+        The most images to learn for each class and period of a workspace or an audit.
     backbone : str or Path, optional
         For a new model, the Hub name or folder that embeds the images. For an old one, the folder that its
         backbone has moved to.
     device : str, default="auto"
         "auto", "cpu", "cuda" or "cuda:N".
+    chosen : bool, default=False
+        For an audit's folder and a new model: adapt it to the latest period, from the few labels of the
+        images that the audit chose.
 
     Returns
     -------
@@ -119,8 +125,10 @@ def fit(
         shots=check_integer("shots", shots, 1),
         backbone=os.fspath(backbone) if backbone else None,
         device=device,
+        chosen=chosen,
     )
     check_folder(path.parent)
+    _check_options_of_an_audit(config, path)
     if os.path.lexists(path):
         saved = SavedModel.read(path, device)
         old_periods, old_classes = [*saved.metadata.periods], learned_labels(saved)
@@ -144,8 +152,25 @@ def fit(
     )
 
 
+def _check_options_of_an_audit(config: _FitConfig, path: Path) -> None:
+    if config.backbone and is_audit(config.data):
+        raise InputError("An audit keeps embeddings and no images. Give --backbone to the audit instead.")
+    if not config.chosen:
+        return
+    if not is_audit(config.data):
+        raise InputError(f"--chosen takes the folder of an audit, which {config.data} is not.")
+    if config.periods or config.learner not in {None, _DEFAULT_LEARNER}:
+        raise InputError("--chosen adapts a probe of all periods, so it takes no --period or --learner.")
+    if os.path.lexists(path):
+        raise InputError(f"{path} exists, and --chosen makes a new model. Name a new file.")
+
+
 def _create(config: _FitConfig) -> tuple[SavedModel, Evaluation]:
     learner = config.learner or _DEFAULT_LEARNER
+    if config.chosen:
+        return from_audit.new_model_of_chosen(config.data, config.shots, config.device)
+    if is_audit(config.data):
+        return from_audit.new_model(config.data, learner, config.periods, config.shots, config.device)
     if config.data.is_dir() and not is_workspace(config.data):
         return from_folders.new_model(
             config.data, config.folder_period, learner, config.backbone, config.device
@@ -161,6 +186,8 @@ def _update(model: SavedModel, path: Path, config: _FitConfig) -> Evaluation:
     metadata = model.metadata
     if config.learner not in {None, metadata.learner}:
         raise InputError(f"{path} is a model of {metadata.learner}. For another learner, name a new file.")
+    if is_audit(config.data):
+        return from_audit.update(model, config.data, config.periods, config.shots)
     moved_backbone = Path(config.backbone) if config.backbone else None
     if moved_backbone and not moved_backbone.is_dir():
         raise InputError(

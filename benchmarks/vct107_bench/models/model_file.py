@@ -30,7 +30,7 @@ _MAX_METADATA_BYTES = 64_000_000  # At four bytes a letter, it holds 100,000 lab
 # The arrays of the reference, in the order of the fields of `Examples`.
 _REFERENCE_ARRAYS = "reference.vectors", "reference.labels", "reference.owners"
 # What zipfile and NumPy raise for damaged bytes, and a learner for arrays that do not fit together.
-_DAMAGE_ERRORS = (
+DAMAGE_ERRORS = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, TokenError, SyntaxError),
     *(AttributeError, LookupError, TypeError, ValueError),
 )
@@ -100,7 +100,7 @@ class SavedModel:
                 return cls._from_archive(path, Archive(path, members), device)
         except InputError:
             raise
-        except _DAMAGE_ERRORS as error:
+        except DAMAGE_ERRORS as error:
             raise InputError(
                 f"{path} is not a model that `vct107 fit` wrote, or is damaged. "
                 "Restore it from a copy, or fit a model under a new name."

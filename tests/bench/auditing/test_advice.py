@@ -17,7 +17,7 @@ def test_retraining_leads_where_the_classes_have_moved():
     assert advice.schedule.best.every == 1
     first = json.loads(json.dumps(advice.actions[0].to_dict()))
     assert list(first) == ["action", "labels", "gain", "interval", "command"]
-    assert first["command"] == "vct107 fit audit audit/retrain-latest-2020-03.npz --period 2020-03"
+    assert first["command"] == "vct107 fit audit audit/retrain-latest.npz --period 2020-03"
 
 
 def test_a_log_has_no_gains_and_says_what_would_measure_them():

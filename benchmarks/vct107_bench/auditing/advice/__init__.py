@@ -3,6 +3,7 @@
 from vct107_bench.auditing.advice.actions import DO_NOTHING, Action
 from vct107_bench.auditing.advice.run import Advice, advise
 from vct107_bench.auditing.advice.schedule import DEFAULT_RETRAIN_COST_POINTS, Alternative, Schedule
+from vct107_bench.auditing.advice.storing import save_for_fit
 
 __all__ = [
     "DEFAULT_RETRAIN_COST_POINTS",
@@ -12,4 +13,5 @@ __all__ = [
     "Alternative",
     "Schedule",
     "advise",
+    "save_for_fit",
 ]

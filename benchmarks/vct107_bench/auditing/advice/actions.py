@@ -1,5 +1,7 @@
 """One thing that a user can do, with its gain, its cost in labels and its command."""
 
+import itertools
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,3 +67,9 @@ class Action:
             "interval": list(self.interval) if self.interval else None,
             "command": self.command,
         }
+
+
+def free_path(out: Path, action: str) -> Path:
+    """Return a path for an action's model that is not taken, since `fit` would update the model there."""
+    names = itertools.chain([action], (f"{action}-{number}" for number in itertools.count(2)))
+    return next(path for name in names if not os.path.lexists(path := out / f"{name}.npz"))

@@ -15,7 +15,7 @@ from vct107_bench.auditing.advice.actions import (
 )
 from vct107_bench.auditing.advice.history import Settings, embeddings_of, labelled, training_rows
 from vct107_bench.auditing.table import AuditTable, Floats, Mask, Predictions, Rows
-from vct107_bench.learners.few_labels import choose_to_label, fit_with_few
+from vct107_bench.learners.few_labels import MAX_POOL, choose_to_label, fit_with_few
 from vct107_bench.models.retraining import PROBE
 from vct107_bench.statistics.cross_validation import FOLDS, cross_validated, draw_folds
 from vct107_bench.statistics.estimates import Estimate
@@ -23,7 +23,6 @@ from vct107_bench.statistics.owners import balanced_weights
 
 # A probe of only what the user's model could have learned. What it gains is owed to the backbone.
 OLD_PROBE = "old-probe"
-MAX_POOL = 3000
 
 _REPEATS = 2
 
@@ -74,17 +73,32 @@ def run_backtest(
     for repeat, fold in np.ndindex(_REPEATS, FOLDS):
         is_test = folds[repeat] == fold
         test = rows[is_test]
-        is_known = table.is_labelled & (table.period <= replay.tested) & ~np.isin(table.group, group[is_test])
-        answers = _after_retraining(table, replay, settings, is_known, test)
-        if budget:
-            old = training_rows(table, is_known & (table.period < replay.tested))
-            pool = rng.permutation(np.flatnonzero(is_known & (table.period == replay.tested)))[:MAX_POOL]
-            answers[LABEL_CHOSEN] = _after_labelling(table, old, pool, test, budget, settings.C, rng)
-            labels_spent = min(labels_spent, len(pool))
+        is_known = (table.period <= replay.tested) & ~np.isin(table.group, group[is_test])
+        answers = replay_actions(table, replay, settings, budget, is_known, test, rng)
+        in_pool = is_known & table.is_labelled & (table.period == replay.tested)
+        labels_spent = min(labels_spent, int(in_pool.sum()))
         for action, predicted in answers.items():
             outcomes = correct.setdefault(action, np.zeros(folds.shape))
             outcomes[repeat, is_test] = predicted == label[is_test]
     return Backtest(correct, folds, label, group, labels_spent)
+
+
+def replay_actions(
+    table: AuditTable,
+    replay: Replay,
+    settings: Settings,
+    budget: int,
+    is_known: Mask,
+    test: Rows,
+    rng: np.random.Generator,
+) -> dict[str, Rows]:
+    """Return each action's predictions for `test`, when only the known rows may be learned."""
+    answers = _after_retraining(table, replay, settings, is_known, test)
+    if budget:
+        old = training_rows(table, is_known & (table.period < replay.tested))
+        pool = rng.permutation(np.flatnonzero(is_known & (table.period == replay.tested)))
+        answers[LABEL_CHOSEN] = _after_labelling(table, old, pool, test, budget, settings.C)
+    return answers
 
 
 def _after_retraining(
@@ -106,10 +120,11 @@ def _after_retraining(
     }
 
 
-def _after_labelling(
-    table: AuditTable, old: Rows, pool: Rows, test: Rows, budget: int, C: float, rng: np.random.Generator
-) -> Rows:
+def _after_labelling(table: AuditTable, old: Rows, pool: Rows, test: Rows, budget: int, C: float) -> Rows:
     """Return the predictions for `test` after the labels of the chosen images of `pool` are revealed."""
-    chosen = pool[choose_to_label(labelled(table, old), embeddings_of(table, pool), budget, C, rng)]
-    probe = fit_with_few(labelled(table, old), labelled(table, chosen), C)
+    candidates, classes = pool[table.is_labelled[pool]][: max(MAX_POOL, budget)], len(table.classes)
+    earlier = labelled(table, old)
+    chosen = candidates[choose_to_label(earlier, embeddings_of(table, candidates), budget, classes, C)]
+    rest = embeddings_of(table, pool[~np.isin(pool, chosen)][:MAX_POOL])
+    probe = fit_with_few(earlier, labelled(table, chosen), rest, classes, C)
     return np.asarray(probe.predict(embeddings_of(table, test)))

@@ -2,32 +2,29 @@
 
 import numpy as np
 
-from vct107_bench.auditing.advice.backtest import MAX_POOL
 from vct107_bench.auditing.advice.history import embeddings_of, labelled, training_rows
 from vct107_bench.auditing.table import AuditTable, Predictions, Rows
 from vct107_bench.data.sampling import ranks_within
-from vct107_bench.learners.few_labels import choose_to_label
+from vct107_bench.learners.few_labels import MAX_POOL, choose_to_label
 
 
 def choose_rows(
     table: AuditTable, predictions: Predictions, budget: int, C: float, rng: np.random.Generator
 ) -> Rows:
-    """Return unlabelled rows of the latest period or, if it has none, those that would have been chosen.
-
-    Labels that an earlier audit chose count against the budget, so that a rerun does not ask again.
-    """
+    """Return unlabelled rows of the latest period or, if it has none, those that would have been chosen."""
     is_latest = table.period == len(table.periods) - 1
     is_candidate = is_latest
     if (is_latest & ~table.is_labelled).any():
         is_candidate = is_latest & ~table.is_labelled
-        budget -= int((is_latest & table.is_handpicked).sum())
     candidates = rng.permutation(np.flatnonzero(is_candidate))
-    if budget <= 0:
+    if not budget:
         return candidates[:0]
     if table.embeddings is None:
         return _least_sure_of_each_class(table, predictions, candidates)[:budget]
     old, pool = training_rows(table, ~is_candidate), candidates[: max(MAX_POOL, budget)]
-    return pool[choose_to_label(labelled(table, old), embeddings_of(table, pool), budget, C, rng)]
+    return pool[
+        choose_to_label(labelled(table, old), embeddings_of(table, pool), budget, len(table.classes), C)
+    ]
 
 
 def _least_sure_of_each_class(table: AuditTable, predictions: Predictions, rows: Rows) -> Rows:

@@ -19,6 +19,7 @@ from vct107_bench.statistics.owners import MIN_OWNERS
 CONTINUAL_LEARNERS = "fecam-within", "slda", "ncm"
 MIN_TEST_IMAGES = 30
 
+_C_GRID = 3.0, 10.0, 30.0, 100.0, 300.0
 _MAX_ROWS = 5000  # Of one fit.
 _MAX_ROWS_TIMES_CLASSES = 300_000
 _MIN_ROWS_OF_A_CLASS = 10
@@ -92,7 +93,7 @@ def choose_settings(table: AuditTable, before: int, rng: np.random.Generator) ->
     held_out = affordable(table, held_out[np.isin(table.label[held_out], table.label[train])])
     if not len(held_out):
         return Settings()
-    C = best_probe(labelled(table, train), labelled(table, held_out), len(table.classes), "cpu").C
+    C = best_probe(labelled(table, train), labelled(table, held_out), len(table.classes), "cpu", _C_GRID).C
 
     def accuracy(learner: str) -> float:
         predictions = retrain_and_predict(table, learner, C, train, held_out)

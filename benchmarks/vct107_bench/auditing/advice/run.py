@@ -15,6 +15,7 @@ from vct107_bench.auditing.advice.actions import (
     RETRAIN_ALL,
     RETRAIN_LATEST,
     Action,
+    free_path,
 )
 from vct107_bench.auditing.advice.backtest import OLD_PROBE, Backtest, Replay, run_backtest
 from vct107_bench.auditing.advice.choosing import choose_rows
@@ -60,7 +61,9 @@ class Advice:
 
     def for_folder(self, out: Path) -> Self:
         """Return the same advice, with the commands for an audit that is saved in another folder."""
-        return replace(self, actions=[replace(each, model=out / each.model.name) for each in self.actions])
+        return replace(
+            self, actions=[replace(each, model=free_path(out, each.action)) for each in self.actions]
+        )
 
 
 def advise(
@@ -144,10 +147,10 @@ def _possible_actions(table: AuditTable, settings: Settings, chosen: Rows, budge
     actions = _retraining_actions(table, periods[-1], settings) if periods else []
     if budget:
         has_new_labels = periods[-1:] == [len(table.periods) - 1]
-        actions.insert(len(actions) if has_new_labels else 0, _labelling_action(table, chosen))
+        actions.insert(len(actions) if has_new_labels else 0, _labelling_action(table, chosen, budget))
     if table.embeddings is None:
         return [replace(action, fit_options=None) for action in actions if action.action != CONTINUAL]
-    return [replace(each, model=Path(f"{each.action}-{table.periods[-1]}.npz")) for each in actions]
+    return actions
 
 
 def _retraining_actions(table: AuditTable, latest: int, settings: Settings) -> list[Action]:
@@ -171,10 +174,13 @@ def _retraining_actions(table: AuditTable, latest: int, settings: Settings) -> l
     ]
 
 
-def _labelling_action(table: AuditTable, chosen: Rows) -> Action:
-    is_taken = table.is_handpicked & (table.period == len(table.periods) - 1)
-    is_taken[chosen] = True
-    labels, to_give = int(is_taken.sum()), int((is_taken & ~table.is_labelled).sum())
+def _labelling_action(table: AuditTable, chosen: Rows, budget: int) -> Action:
+    """Count labels that an earlier audit chose against the budget, so that a rerun does not ask again."""
+    labels, to_give = len(chosen), 0
+    if not table.is_labelled[chosen].all():
+        given = int((table.is_handpicked & (table.period == len(table.periods) - 1)).sum())
+        to_give = min(len(chosen), max(0, budget - given))
+        labels = given + to_give
     if to_give:
         title = f"Label {count(to_give, 'chosen image')} of {table.periods[-1]}, and retrain with them"
     else:

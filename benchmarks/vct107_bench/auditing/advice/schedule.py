@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 from sklearn.linear_model import RidgeClassifier
+from sklearn.preprocessing import normalize
 
-from vct107.maths.similarity import unit
 from vct107.utils.console import count
 from vct107_bench.auditing.advice.history import embeddings_of, usable_periods
 from vct107_bench.auditing.advice.ranking import lower_bound
-from vct107_bench.auditing.table import AuditTable, Floats, Rows
+from vct107_bench.auditing.table import AuditTable, Floats, Mask, Rows
 from vct107_bench.data.sampling import ranks_within
 from vct107_bench.results.blocks import Table, points, with_interval
 from vct107_bench.statistics.cross_validation import draw_folds
@@ -135,7 +135,7 @@ def plan_schedule(
     return Schedule(best, [*alternatives, never], retrain_cost, len(periods))
 
 
-def _sample(table: AuditTable, is_candidate: np.ndarray, rng: np.random.Generator) -> Rows:
+def _sample(table: AuditTable, is_candidate: Mask, rng: np.random.Generator) -> Rows:
     """Return a period's rows, less some of its largest classes if they are very many."""
     rows = np.flatnonzero(is_candidate)
     return rows[np.argsort(ranks_within(table.label[rows], rng), kind="stable")[:_MAX_ROWS_OF_A_PERIOD]]
@@ -143,10 +143,10 @@ def _sample(table: AuditTable, is_candidate: np.ndarray, rng: np.random.Generato
 
 def _correct_by_training_period(table: AuditTable, train: list[Rows], test: Rows, step: Rows) -> Floats:
     """Return whether each period's model (rows) gets each test image (columns) of a later period right."""
-    correct, embeddings = np.zeros((len(train), len(test))), unit(embeddings_of(table, test))
+    correct, embeddings = np.zeros((len(train), len(test))), normalize(embeddings_of(table, test))
     for index, rows in enumerate(train):
         model = RidgeClassifier(class_weight="balanced")
-        model.fit(unit(embeddings_of(table, rows)), table.label[rows])
+        model.fit(normalize(embeddings_of(table, rows)), table.label[rows])
         if (is_later := step > index).any():
             correct[index, is_later] = model.predict(embeddings[is_later]) == table.label[test[is_later]]
     return correct

@@ -11,7 +11,7 @@ from vct107_bench.statistics.owners import MIN_OWNERS
 OF_A_LOG = (
     "A log shows how the model did, but not what another model would have done, so no gain could be "
     "back-tested. To measure the gains, audit again with --embeddings FILE.npy, with a vector for each "
-    "row of the log."
+    "row of the log, or with --backbone NAME if the log has the images' paths."
 )
 
 
