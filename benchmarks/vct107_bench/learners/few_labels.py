@@ -6,6 +6,7 @@ Its constants were chosen on earlier periods than those that `benchmarks/label_b
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
+from sklearn.cluster import KMeans
 from sklearn.preprocessing import normalize
 
 from vct107_bench.learners._probes import NoUpdate, probes_along
@@ -13,6 +14,7 @@ from vct107_bench.learners.period_probe import Labelled
 
 MAX_POOL = 3000  # More unlabelled images add little but time.
 
+_TYPICAL_SHARE = 0.25
 _DOUBT_POWER = 3
 _DOUBT_OF_ANY_IMAGE = 0.2  # As a share of the mean, since an aged model may be sure and wrong.
 _LABEL_NOISE = 0.3  # As a share of the embeddings' variance.
@@ -26,11 +28,12 @@ Embeddings = NDArray[np.float32]
 def choose_to_label(
     old: Labelled, pool: Embeddings, budget: int, n_classes: int, C: float
 ) -> NDArray[np.intp]:
-    """Return the indices of up to `budget` images of a pool to label, the most useful first.
+    """Return the indices of up to `budget` images of a pool to label.
 
-    Each is the one that most lowers a linear Gaussian process's variance over the pool, in which an image
-    counts as much as a probe of the `old` images doubts it. So the choice goes to doubtful images that are
-    like many others, and not to a second shot of one scene.
+    The first quarter are typical images, which show where a probe of the `old` images is sure and wrong. Each
+    further one most lowers a linear Gaussian process's variance over the pool, in which an image counts as
+    much as that probe doubts it. So it is a doubtful image that is like many others, and no second shot of
+    one scene.
     """
     if len(pool) <= budget:
         return np.arange(len(pool))
@@ -41,11 +44,13 @@ def choose_to_label(
     noise, covariance = _LABEL_NOISE * doubt.mean() / doubt, np.eye(X.shape[1])
     variance = (X**2).sum(axis=1)
     reach = ((X @ ((X.T * doubt) @ X)) * X).sum(axis=1)  # Each image's squared covariances, by doubt.
-    chosen: list[int] = []
-    for _ in range(budget):
-        benefit = reach / (variance + noise)
-        benefit[chosen] = -np.inf
-        chosen.append(best := int(benefit.argmax()))
+    chosen = typical_images(X, int(_TYPICAL_SHARE * budget))
+    for step in range(budget):
+        if step == len(chosen):
+            benefit = reach / (variance + noise)
+            benefit[chosen] = -np.inf
+            chosen.append(int(benefit.argmax()))
+        best = chosen[step]
         direction = covariance @ X[best] / np.sqrt(variance[best] + noise[best])
         explained = X @ direction
         reach += explained**2 * (doubt @ explained**2)
@@ -53,6 +58,14 @@ def choose_to_label(
         variance -= explained**2
         covariance -= np.outer(direction, direction)
     return np.array(chosen, np.intp)
+
+
+def typical_images(X: NDArray[np.floating], number: int) -> list[int]:
+    """Return the rows that are nearest to the centres of up to `number` clusters of k-means."""
+    if not (clusters := min(number, len({row.tobytes() for row in X}))):
+        return []
+    distances = KMeans(clusters, n_init=1, max_iter=20, random_state=0).fit_transform(X)
+    return list(dict.fromkeys(distances.argmin(axis=0).tolist()))
 
 
 def _doubt(old: Labelled, pool: Embeddings, n_classes: int, C: float) -> NDArray[np.float64]:
