@@ -99,7 +99,9 @@ def fit(
     if result.reads_images:
         notice(f"Next: vct107 predict {shell_word(model)} FOLDER")
     else:
-        notice("It learned precomputed embeddings, so it takes only workspaces of those, and no images.")
+        notice(
+            "It learned precomputed embeddings, so it takes only workspaces or audits of those, not images."
+        )
 
 
 def predict(

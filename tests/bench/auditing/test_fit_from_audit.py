@@ -1,8 +1,10 @@
 import csv
+import json
 import shlex
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from support.advice import advice_on, class_means, drifting_table
@@ -66,6 +68,23 @@ def test_each_command_makes_the_model_that_was_back_tested(table, tmp_path):
         cli_here(*shlex.split(by_name[name].command)[1:])
         made = predictions_of(by_name[name].model, table.embeddings[test])
         assert made == [table.classes[code] for code in codes], name
+
+
+def test_the_commands_of_an_audit_of_a_mere_table_run(table, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    label = np.where(table.period == 2, "", np.array(table.classes)[table.label])
+    pd.DataFrame({"id": table.id, "date": table.date + "-15", "label": label}).to_csv("rows.csv", index=False)
+    np.save("vectors.npy", table.embeddings)
+    options = "--embeddings", "vectors.npy", "--periods", "month", "--out=-x", "--json"
+    advice = json.loads(cli_here("audit", "rows.csv", *options).stdout)["advice"]
+    type_labels(tmp_path / "-x", lambda row: table.classes[table.label[row]])
+    for action in [each for each in advice if each["action"] != "do-nothing"]:
+        cli_here(*shlex.split(action["command"])[1:])
+    periods = {path.stem: SavedModel.read(path).metadata.periods for path in (tmp_path / "-x").glob("*.npz")}
+    assert periods == {
+        "retrain-latest": ["2020-02"],
+        **dict.fromkeys(["retrain-all", "continual", "label-chosen"], table.periods),
+    }
 
 
 def test_labels_typed_after_the_audit_are_learned(table, tmp_path):

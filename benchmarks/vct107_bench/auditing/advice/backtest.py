@@ -122,8 +122,8 @@ def _after_retraining(
 
 def _after_labelling(table: AuditTable, old: Rows, pool: Rows, test: Rows, budget: int, C: float) -> Rows:
     """Return the predictions for `test` after the labels of the chosen images of `pool` are revealed."""
-    candidates, classes = pool[table.is_labelled[pool]][: max(MAX_POOL, budget)], len(table.classes)
-    earlier = labelled(table, old)
+    candidates = np.sort(pool[table.is_labelled[pool]][: max(MAX_POOL, budget)])
+    earlier, classes = labelled(table, old), len(table.classes)
     chosen = candidates[choose_to_label(earlier, embeddings_of(table, candidates), budget, classes, C)]
     rest = embeddings_of(table, pool[~np.isin(pool, chosen)][:MAX_POOL])
     probe = fit_with_few(earlier, labelled(table, chosen), rest, classes, C)

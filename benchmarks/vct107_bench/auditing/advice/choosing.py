@@ -21,7 +21,7 @@ def choose_rows(
         return candidates[:0]
     if table.embeddings is None:
         return _least_sure_of_each_class(table, predictions, candidates)[:budget]
-    old, pool = training_rows(table, ~is_candidate), candidates[: max(MAX_POOL, budget)]
+    old, pool = training_rows(table, ~is_candidate), np.sort(candidates[: max(MAX_POOL, budget)])
     return pool[
         choose_to_label(labelled(table, old), embeddings_of(table, pool), budget, len(table.classes), C)
     ]

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from vct107.utils.files import write_bytes, write_json
 from vct107_bench.ageing.verdict import Verdict
-from vct107_bench.auditing.advice import Action, Advice
+from vct107_bench.auditing.advice import Action, Advice, save_for_fit
 from vct107_bench.auditing.config import AuditConfig
 from vct107_bench.auditing.findings.examine import Findings
 from vct107_bench.auditing.folder import JSON_FILE, REPORT_FILE, check_out, is_reached_by_remove, open_cache
@@ -88,6 +88,7 @@ class AuditReport:
         self.for_folder(folder)
         open_cache(folder)
         self.sample, chosen = write_label_files(folder, table, self.sample, self.advice.chosen)
+        save_for_fit(table, self.advice, folder)
         write_json(folder / JSON_FILE, self.to_dict())
         write_bytes(folder / REPORT_FILE, self._page(chosen).encode())
         return folder / REPORT_FILE
