@@ -13,7 +13,7 @@ from vct107_bench.auditing.advice import DEFAULT_RETRAIN_COST_POINTS
 from vct107_bench.utils.checks import as_list, check_integer, check_range
 
 DEFAULT_BUDGET = 100
-_MAX_BUDGET = 10_000
+MAX_BUDGET = 10_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -44,7 +44,7 @@ class AuditConfig:
     def __post_init__(self) -> None:
         check_range("tolerance", self.tolerance, 0.1, 50)
         check_range("retrain_cost", self.retrain_cost, 0, 1000)
-        check_integer("budget", self.budget, 0, _MAX_BUDGET)
+        check_integer("budget", self.budget, 0, MAX_BUDGET)
         check_integer("seed", self.seed, 0)
 
     @property

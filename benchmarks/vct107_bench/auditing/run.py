@@ -26,7 +26,7 @@ from vct107_bench.auditing.report.result import AuditReport
 from vct107_bench.auditing.table import AuditTable, Predictions
 from vct107_bench.auditing.unlabelled.findings import examine_unlabelled
 from vct107_bench.auditing.unlabelled.label_files import draw_sample, with_given_labels
-from vct107_bench.auditing.user_model import learned_until, run_classifier
+from vct107_bench.auditing.user_model import run_classifier
 from vct107_bench.models.class_names import ClassNames, read_classes
 from vct107_bench.models.classifier import Transform
 from vct107_bench.models.predict import ModelLike, load_model
@@ -193,7 +193,6 @@ def _read_and_predict(config: AuditConfig, out: Path) -> tuple[AuditTable, Predi
     classifier = None
     if config.model is not None:
         classifier = load_model(config.model, device=config.device, classes=config.classes)
-    own_date = learned_until(classifier) if classifier and config.trained_until is None else None
     cache = open_cache(out)
     table = read_table(
         config.data,
@@ -202,7 +201,7 @@ def _read_and_predict(config: AuditConfig, out: Path) -> tuple[AuditTable, Predi
         embeddings=config.embeddings,
         periods=config.periods,
         columns=config.column,
-        trained_until=own_date or config.trained_until,
+        trained_until=config.trained_until,
         classes=config.classes,
         has_model=classifier is not None,
         backbone=config.backbone,
@@ -217,4 +216,4 @@ def _read_and_predict(config: AuditConfig, out: Path) -> tuple[AuditTable, Predi
     table = with_given_labels(table, out)
     if classifier is None:
         return table, table.logged
-    return run_classifier(classifier, table, cache, is_own_date=own_date is not None)
+    return run_classifier(classifier, table, cache)

@@ -23,24 +23,10 @@ from vct107_bench.models.classifier import Classifier, EmbeddingClassifier, Scor
 _SAVED_EVERY = 1024  # Images. A run that is stopped loses no more.
 
 
-def learned_until(classifier: Classifier) -> str | None:
-    """Return the latest period that a model of `fit` or `finetune` says it has learned."""
-    periods = []
-    for name in classifier.learned_periods:
-        with suppress(ValueError):  # Class folders may have been learned under any name.
-            periods.append(normalise_period(name))
-    return max(periods, key=lambda period: months_of(period).stop, default=None)
-
-
-def run_classifier(
-    classifier: Classifier, table: AuditTable, cache: Path, *, is_own_date: bool
-) -> tuple[AuditTable, Predictions]:
-    """Return the table with what the model is known to have learned, and the model's predictions.
-
-    `is_own_date` says that the table's `trained_until` is from `learned_until`, and not from the user.
-    """
-    if is_own_date:
-        table = with_training(table, table.trained_until, obeys_build=True)
+def run_classifier(classifier: Classifier, table: AuditTable, cache: Path) -> tuple[AuditTable, Predictions]:
+    """Return the table with what the model is known to have learned, and the model's predictions."""
+    if table.trained_until is None and (until := _learned_until(classifier)):
+        table = with_training(table, until, obeys_build=True)
     if isinstance(classifier, EmbeddingClassifier) and _reads_these_embeddings(classifier, table):
         assert table.embeddings is not None
         is_learned = classifier.has_learned_embeddings(table.embeddings)
@@ -58,6 +44,15 @@ def run_classifier(
         )
     table = replace(table, is_trained_on=table.is_trained_on | is_learned, notes=[*table.notes, *notes])
     return table, predictions
+
+
+def _learned_until(classifier: Classifier) -> str | None:
+    """Return the latest period that a model of `fit` or `finetune` says it has learned."""
+    periods = []
+    for name in classifier.learned_periods:
+        with suppress(ValueError):  # Class folders may have been learned under any name.
+            periods.append(normalise_period(name))
+    return max(periods, key=lambda period: months_of(period).stop, default=None)
 
 
 def _reads_these_embeddings(classifier: EmbeddingClassifier, table: AuditTable) -> bool:

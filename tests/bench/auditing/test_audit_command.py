@@ -9,6 +9,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import balanced_accuracy_score
 
 import vct107
 import vct107_bench
@@ -84,7 +85,7 @@ def test_a_log_never_imports_torch():
     assert (result.returncode, result.stdout.splitlines()[-1]) == (0, "False")
 
 
-@pytest.mark.parametrize(("last", "verdict", "status"), [(0.5, "ageing", 3), (0.9, "inconclusive", 0)])
+@pytest.mark.parametrize(("last", "verdict", "status"), [(0.5, "ageing", 3), (1, "stable", 0)])
 def test_only_fail_on_changes_the_exit_status(last, verdict, status):
     log_frame([0.9, last]).to_csv("log.csv", index=False)
     assert audited("log.csv") == audited("log.csv", "--fail-on", "ageing", expect=status)
@@ -120,7 +121,22 @@ def test_labels_typed_into_the_sample_give_the_next_run_a_verdict():
     sample.to_csv("audit/sample_to_label.csv", index=False)
     found = audited("log.csv")
     assert (found["verdict"], found["periods"][1]["labelled"]) == ("ageing", 100)
-    assert found["periods"][1]["interval"][0] < 0.5 < found["periods"][1]["interval"][1]
+    drawn = log[log["id"].isin(sample["id"])]
+    by_hand = balanced_accuracy_score(drawn["label"], drawn["predicted"])
+    assert found["periods"][1]["accuracy"] == pytest.approx(by_hand, abs=0.02)
+    assert found["periods"][1]["interval"] == pytest.approx([by_hand - 0.1, by_hand + 0.1], abs=0.03)
+
+
+def test_a_sample_that_settles_nothing_leads_to_a_larger_one():
+    log = log_frame([0.8, 0.77], images=900)
+    log.assign(label=log["label"].where(log.index < 900)).to_csv("log.csv", index=False)
+    sample = pd.read_csv(
+        vct107_bench.audit("log.csv").save("audit").with_name("sample_to_label.csv"), dtype=str
+    )
+    is_labelled = (log.index < 900) | log["id"].isin(sample["id"])
+    log.assign(label=log["label"].where(is_labelled)).to_csv("log.csv", index=False)
+    assert "vct107 audit log.csv --budget 300 --out audit" in cli_here("audit", "log.csv").stdout
+    assert "Label the " in cli_here("audit", "log.csv", "--budget", 300).stdout
 
 
 def test_the_command_for_a_rerun_repeats_the_audit_whatever_the_names():

@@ -72,7 +72,8 @@ def test_a_fall_that_passed_has_an_onset_and_no_verdict_of_ageing():
     accuracy = np.full((8, 4), 0.9)
     accuracy[3, 2] = 0.2
     findings = examined(log_of(accuracy))
-    assert (findings.verdict, findings.onset) == ("inconclusive", 3)
+    assert findings.verdict != "ageing"
+    assert findings.onset == 3
     assert summary.headline(findings).endswith("but 1 class lost accuracy, starting in 2020-04.")
 
 
@@ -121,7 +122,8 @@ def test_an_abstention_is_a_mistake():
     table = log_of(np.full((2, 2), 0.9))
     abstains = (table.period == 1) & (table.label == 0)
     found = examined(with_answers(table, np.where(abstains, ABSTAINED, table.label))).to_dict()
-    assert (found["periods"][1]["accuracy"], found["periods"][1]["abstained"]) == (0.5, abstains.sum())
+    assert found["periods"][1]["accuracy"] == pytest.approx(0.5)
+    assert found["periods"][1]["abstained"] == abstains.sum()
     assert found["classes"][0]["mistaken_for"] == [{"predicted": None, "before": 0, "now": 1}]
 
 

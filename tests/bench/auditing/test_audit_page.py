@@ -20,7 +20,7 @@ def pages(reference, tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("pages"), np.random.default_rng(0)
     names = np.array(["路面電車", LONG, MARKUP, *(f"class {number}" for number in range(104))])
     month, label = np.divmod(np.arange(40 * 107 * 4) // 4, 107)
-    is_wrong = rng.random(len(label)) < np.where((label < 3) & (month >= 25), 1, 0.05)
+    is_wrong = rng.random(len(label)) < np.where((label < 3) & (month >= 25), 1, 0.05 * (label >= 3))
     log = pd.DataFrame(
         {
             "date": np.array(months(40))[month],

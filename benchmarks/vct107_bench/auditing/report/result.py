@@ -126,12 +126,10 @@ class AuditReport:
         return f'<iframe srcdoc="{page}" sandbox style="width: 100%; height: 45rem; border: 0"></iframe>'
 
     def _step(self, action: Action) -> Step:
-        return action_step(action, self.config.command(self.out), self.out)
+        return action_step(action, self.config, self.out)
 
     def _next_steps(self) -> list[Step]:
-        return next_steps(
-            self.findings, self.advice, len(self.sample), self.config.command(self.out), self.out
-        )
+        return next_steps(self.findings, self.advice, len(self.sample), self.config, self.out)
 
     def _page(self, chosen: Rows) -> str:
         workspace = self.findings.scores.table.workspace

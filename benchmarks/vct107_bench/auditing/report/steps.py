@@ -1,10 +1,12 @@
 """What to do next, as sentences with their commands."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from vct107.utils.console import count
 from vct107_bench.auditing.advice import DO_NOTHING, Action, Advice
+from vct107_bench.auditing.config import DEFAULT_BUDGET, MAX_BUDGET, AuditConfig
 from vct107_bench.auditing.findings.examine import Findings
 from vct107_bench.auditing.report.tables import gain_in_words
 from vct107_bench.data.label_lists import CHOSEN_FILE, SAMPLE_FILE
@@ -15,8 +17,9 @@ class Step(NamedTuple):
     command: str
 
 
-def action_step(action: Action, rerun: str, out: Path) -> Step:
-    """Return one action in words. `rerun` is the command of this audit."""
+def action_step(action: Action, config: AuditConfig, out: Path) -> Step:
+    """Return one action in words. Where it has no command of its own, it gets that of the audit."""
+    rerun = config.command(out)
     if action.action == DO_NOTHING:
         return Step(f"{action.title}, and audit it again as data comes in.", f"{rerun} --fail-on ageing")
     sentences = [f"{action.title}."]
@@ -29,24 +32,38 @@ def action_step(action: Action, rerun: str, out: Path) -> Step:
     return Step(" ".join(sentences), action.command or rerun)
 
 
-def next_steps(findings: Findings, advice: Advice, sampled: int, rerun: str, out: Path) -> list[Step]:
+def next_steps(
+    findings: Findings, advice: Advice, sampled: int, config: AuditConfig, out: Path
+) -> list[Step]:
     """Return the best action, and to label the `sampled` random images if the verdict waits for them."""
     best = advice.actions[0]
-    step = action_step(best, rerun, out)
+    step = action_step(best, config, out)
     if best.action == DO_NOTHING and findings.verdict == "ageing":
         step = step._replace(text=f"No fix that was tried is shown to help. {step.text}")
     elif best.action != DO_NOTHING and findings.verdict != "ageing" and best.gain:
         step = step._replace(text=f"{step.text} That is worth having whether or not the model ages.")
 
-    lacks_latest = findings.scores.last != len(findings.periods) - 1
-    if not sampled or not (lacks_latest or findings.verdict == "inconclusive"):
+    if not (labelling := _labelling_step(findings, sampled, config, out)):
         return [step]
-    labelling = Step(
-        f"Label the {count(sampled, 'random image')} in {out / SAMPLE_FILE}, to measure how the model does "
-        "now. Then audit it again.",
-        rerun,
-    )
     # Without a gain to show, an action has to wait until the labels say that the model needs it.
     if best.action == DO_NOTHING or (best.gain is None and findings.verdict != "ageing"):
         return [labelling]
     return [step, labelling]
+
+
+def _labelling_step(findings: Findings, sampled: int, config: AuditConfig, out: Path) -> Step | None:
+    latest = findings.periods[-1]
+    if findings.verdict != "inconclusive" and findings.scores.last == len(findings.periods) - 1:
+        return None
+    if sampled:
+        return Step(
+            f"Label the {count(sampled, 'random image')} in {out / SAMPLE_FILE}, to measure how the model does "
+            "now. Then audit it again.",
+            config.command(out),
+        )
+    if latest.labelled < latest.images / 2 and latest.labelled < MAX_BUDGET and not latest.trained_on:
+        larger = replace(
+            config, budget=min(MAX_BUDGET, max(3 * config.budget, 3 * latest.labelled, DEFAULT_BUDGET))
+        )
+        return Step(f"Draw more random images of {latest.period} to label.", larger.command(out))
+    return None
