@@ -162,8 +162,10 @@ def own_period(table: AuditTable) -> int:
 
 def well_labelled(table: AuditTable, periods: Sequence[int]) -> list[int]:
     """Return the periods with labels enough for an interval, or all that are given if none has."""
-    sizes = np.bincount(table.period[table.is_scored], minlength=len(table.periods))
     if not periods:
         return []
+    period, owner = table.period[table.is_scored], table.group[table.is_scored]
+    sizes = np.bincount(period)
+    owners = np.bincount(np.unique(owner * len(sizes) + period) % len(sizes))
     enough = min(_THIN_PERIOD, float(np.median(sizes[sizes > 0])) / 2)
-    return [period for period in periods if sizes[period] >= max(enough, MIN_OWNERS)] or list(periods)
+    return [each for each in periods if sizes[each] >= enough and owners[each] >= MIN_OWNERS] or list(periods)

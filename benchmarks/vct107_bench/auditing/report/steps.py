@@ -57,8 +57,8 @@ def _labelling_step(findings: Findings, sampled: int, config: AuditConfig, out: 
         return None
     if sampled:
         return Step(
-            f"Label the {count(sampled, 'random image')} in {out / SAMPLE_FILE}, to measure how the model does "
-            "now. Then audit it again.",
+            f"Label the {count(sampled, 'random image')} in {out / SAMPLE_FILE}, to measure how the model "
+            "does now. Then audit it again.",
             config.command(out),
         )
     if latest.labelled < latest.images / 2 and latest.labelled < MAX_BUDGET and not latest.trained_on:
