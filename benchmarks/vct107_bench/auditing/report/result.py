@@ -111,6 +111,7 @@ class AuditReport:
         if self.unlabelled:
             blocks += [Heading("Where labels are missing"), *self.unlabelled.blocks()]
         blocks += [Heading("What each action would gain"), tables.advice_table(self.advice.actions)]
+        blocks += self.advice.notes
         if notes := summary.on_the_data(findings.scores.table):
             blocks += [Heading("How the data was read"), *notes]
         print_blocks(blocks)

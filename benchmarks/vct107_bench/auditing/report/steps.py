@@ -10,6 +10,7 @@ from vct107_bench.auditing.config import DEFAULT_BUDGET, MAX_BUDGET, AuditConfig
 from vct107_bench.auditing.findings.examine import Findings
 from vct107_bench.auditing.report.tables import gain_in_words
 from vct107_bench.data.label_lists import CHOSEN_FILE, SAMPLE_FILE
+from vct107_bench.results.blocks import points
 
 
 class Step(NamedTuple):
@@ -42,6 +43,12 @@ def next_steps(
         step = step._replace(text=f"No fix that was tried is shown to help. {step.text}")
     elif best.action != DO_NOTHING and findings.verdict != "ageing" and best.gain:
         step = step._replace(text=f"{step.text} That is worth having whether or not the model ages.")
+
+    if best.action != DO_NOTHING and best.gain and (lead := advice.backbone_lead) and lead.value > 0:
+        step = step._replace(
+            text=f"{step.text} It trains a new classifier on embeddings, which would lead your model by "
+            f"{points(lead.value)} points even without newer images."
+        )
 
     if not (labelling := _labelling_step(findings, sampled, config, out)):
         return [step]
