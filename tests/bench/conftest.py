@@ -38,6 +38,7 @@ def small_study(run, monkeypatch, request, tmp_path):
     """Its figures are built but not rendered, which takes seconds. `make acceptance` renders them."""
     if not request.node.get_closest_marker("acceptance"):
         monkeypatch.setattr(Plot, "png", lambda plot: repr(plot.draw()).encode())
+        monkeypatch.setattr(Plot, "svg_for_page", Plot.png)
 
     def command(study, *arguments, out="results", workers=1, **options):
         settings = "--preset", "small", "--workers", workers, *(("--out", tmp_path / out) if out else ())

@@ -29,7 +29,7 @@ def test_the_demo_finds_its_planted_drift_and_copies(demo):
     root, printed = demo
     assert all(words in printed for words in ("Leaderboard", "were drawn", "vct107 init"))
     assert all(words in printed for words in ("Ageing.", "Continual study", "Drift study"))
-    assert (root / "results" / "report.html").read_text().count("<img") >= 8
+    assert (root / "results" / "report.html").read_text().count("<figure") >= 8
     boards = json.loads(cli_here("leaderboard", root, "--json").stdout)
     assert [board["study"] for board in boards] == ["temporal", "continual", "drift"]
     best = boards[0]["entries"][0]["metrics"]

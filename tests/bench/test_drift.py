@@ -48,8 +48,10 @@ def test_planted_drift_is_tied_to_its_loss(drifting):
         assert record.metrics["rho_loss"] > 0.3
         low, high = record.details["intervals"]["rho_loss"]
         assert low < record.metrics["rho_loss"] < high
-    last = [*report(drifting)][-1]
-    assert "by the energy distance: drift is shown in 3 of the 6 classes tested (class 3, class 4" in last
+    _heading, answer, *_ = report(drifting)
+    assert answer.text.startswith(
+        "By the energy distance, drift is shown in 3 of the 6 classes tested (class 3, "
+    )
 
 
 @pytest.mark.parametrize(("metric", "key"), [("rho_gap", "corrected"), ("rho_gap_raw", "distance")])
@@ -123,7 +125,7 @@ def test_records_without_a_null_are_reported_without_a_conclusion(drifting):
     old = [drifting[0].model_copy(update={"protocol_version": 2, "details": details})]
     text = as_markdown(report(old))
     assert "stored no null" in text
-    assert not any(words in text for words in ("Conclusion", "0.11 to"))
+    assert not any(words in text for words in ("drift is shown", "0.11 to"))
     assert len(drawn(old)) == 4
 
 

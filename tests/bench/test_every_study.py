@@ -13,7 +13,9 @@ from support.studies import stored
 from support.workspaces import written
 from vct107 import InputError
 from vct107_bench import run_study
+from vct107_bench.results.blocks import Answer
 from vct107_bench.studies import RunOptions, all_studies
+from vct107_bench.studies.reports import describe
 
 # The data, and options that leave two units of work.
 CALLS = {
@@ -68,6 +70,9 @@ def test_a_study_estimates_shards_resumes_and_reports(name, run, inputs, tmp_pat
         results = run_study(name, data, out=tmp_path / "alone", **options)
     assert stored(tmp_path / "alone") == stored(tmp_path / "shards")
     assert results.to_pandas()["study"].tolist() == [name] * total
+    heading, answer, *_ = describe(results.records)
+    assert isinstance(answer, Answer)
+    assert whole.stdout.startswith(f"{heading.text}\n{answer.text}\n")
     protocols = {protocol.name: protocol for protocol in all_studies()[name].protocols}
     assert all(record.protocol_version <= protocols[record.protocol].version for record in results.records)
     ranked = {record.protocol for record in results.records if protocols[record.protocol].ranked}

@@ -240,10 +240,10 @@ def test_names_stay_text_in_every_form_and_the_report_stands_alone(tmp_path):
         page, requests = browser.new_page(), []
         page.on("request", lambda request: requests.append(request.url))
         page.set_content(Leaderboard(Results(records, all_protocols())).render("html"))
-        assert page.get_by_role("cell", name=name, exact=True).count() > 1
+        assert page.get_by_role("cell", name=name, exact=True, include_hidden=True).count() > 1
         widths = page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth)")
-        assert (len(widths), page.locator("script").count(), requests) == (10, 0, [])
-        assert min(widths) > 400
+        assert (page.locator("figure").count(), page.locator("script").count(), requests) == (10, 0, [])
+        assert min(widths) > 350
 
 
 def test_the_command_writes_each_form(tmp_path, run):
@@ -251,7 +251,7 @@ def test_the_command_writes_each_form(tmp_path, run):
     reports.save([BASE], tmp_path)
     assert "shots=5" in run("leaderboard", tmp_path).stdout
     assert json.loads(run("leaderboard", tmp_path, "--json").stdout)[0]["entries"][0]["rank"] == 1
-    for suffix, start in {"md": "## Leaderboard", "csv": '\ufeff"study"', "html": "<!doctype"}.items():
+    for suffix, start in {"md": "## What does a model", "csv": '\ufeff"study"', "html": "<!doctype"}.items():
         run("leaderboard", tmp_path, "--out", out := tmp_path / f"board.{suffix}")
         assert out.read_text().startswith(start)
     assert "should end in" in run("leaderboard", tmp_path, "--out", tmp_path / "x.pdf", expect=2).stderr

@@ -123,7 +123,7 @@ def test_records_of_the_earlier_protocol_are_reported_apart_and_as_what_they_are
     new = planted({"ncm": [0.8, 0.8]})
     details = {name: value for name, value in DETAILS.items() if name != "built_in"}
     old = [r.model_copy(update={"protocol_version": 2, "details": details}) for r in planted({"ncm": [1, 1]})]
-    _, of_new, of_old = text_of(report(new + old)).split("## ")
+    _, of_new, of_old = text_of(report(new + old)).split("## Which chip")
     assert "| ncm | 80.0 (77.5 to 82.5) |" in of_new
     assert "With hindsight" in of_old
     assert "| ncm | 100.0 (" in of_old

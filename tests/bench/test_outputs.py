@@ -23,6 +23,11 @@ from vct107_bench.studies.difficulty.profile import DifficultyProfile
 ROWS = [row for label in "ab" for row in rows_of(label, ["2010", "2020"], 30)]
 SUFFIXES = ["md", "csv", "json", "html", "tex"]
 CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]")
+# Markdown as vct107 wrote it before it had a seal.
+UNSEALED = (
+    "## Leaderboard: temporal on planted (release r)\n\nRanked by mean, with 95% intervals.\n\n"
+    "| # | method |\n| --- | --- |\n| 1 | linear-probe |\n"
+)
 QUICK = "--learner", "ncm", "--seeds", 1
 
 
@@ -35,6 +40,7 @@ def results(tmp_path):
 @pytest.fixture
 def undrawn(monkeypatch):
     monkeypatch.setattr(Plot, "png", lambda plot: b"")
+    monkeypatch.setattr(Plot, "svg_for_page", Plot.png)
 
 
 def current_id(root):
@@ -64,7 +70,7 @@ def test_the_current_release_comes_first_and_older_ones_are_marked(tmp_path, run
     for form in ("table", "markdown", "html"):
         found = [*dict.fromkeys(re.findall(r"\((\w+) release (\w+)\)", shown(form)))]
         assert [found[0], *sorted(found[1:])] == expected
-    assert re.search(rf"<h2[^>]*>Continual study[^<]*\(older release {ids[0]}\)", shown("html"))
+    assert re.search(rf"<h3>.*Continual study[^<]*\(older release {ids[0]}\)", shown("html"))
     fix_labels(root, len(ids))
     boards = json.loads(run("leaderboard", tmp_path / place, *[root] * (not flags), "--json").stdout)
     assert {board["release_status"] for board in boards} == {"older", *["current"] * bool(flags)}
@@ -112,7 +118,7 @@ def test_the_leaderboard_replaces_only_a_leaderboard(results, tmp_path, run, suf
 def test_a_leaderboard_without_a_seal_is_replaced_and_an_edited_one_is_not(results, tmp_path, run, suffix):
     run("leaderboard", results, "--out", out := tmp_path / f"out.{suffix}")
     text = out.read_text()
-    out.write_text(re.sub(r'\n<!--.*\n|,"release_status"', "", text))
+    out.write_text(UNSEALED if suffix == "md" else re.sub(r'\n<!--.*\n|,"release_status"', "", text))
     run("leaderboard", results, "--out", out)
     assert out.read_text() == text
     out.write_text(edited := text.replace("mean", "my mean"))
@@ -213,8 +219,7 @@ def test_predict_spells_out_control_characters_and_keeps_other_names_exact(tiny,
 
 
 def test_text_in_a_leaderboard_without_a_seal_is_kept(results, tmp_path, run):
-    run("leaderboard", results, "--out", out := tmp_path / "board.md")
-    out.write_text(edited := out.read_text().partition("<!--")[0] + "My discussion.\n")
+    (out := tmp_path / "board.md").write_text(edited := UNSEALED + "My discussion.\n")
     run("leaderboard", results, "--out", out)
     assert [path.read_text() for path in tmp_path.glob("board-*.md")] == [edited]
     out.write_text("## Forgetting in my experiments\n\nMy notes.\n")

@@ -151,7 +151,7 @@ def test_the_command_prints_and_writes(built, run):
     assert Image.open(figure).width > 600
     drawn = figure.read_bytes()
     assert (
-        "train \\ test"
+        "trained on \\ tested on"
         in run("bench", "temporal", built, "--shots", 20, "--seeds", 1, "--no-controls").stdout
     )
     assert figure.read_bytes() == drawn  # It shows both seeds still, as the leaderboard does.

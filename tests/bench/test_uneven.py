@@ -14,6 +14,7 @@ from vct107_bench.data.sampling import draw_rows
 from vct107_bench.learners.registry import make_learner
 from vct107_bench.results.blocks import Plot, as_markdown
 from vct107_bench.results.collection import Results
+from vct107_bench.results.latex import as_latex
 from vct107_bench.results.leaderboard.boards import rank
 from vct107_bench.results.leaderboard.formats import Leaderboard
 from vct107_bench.results.scoring import scored
@@ -254,7 +255,7 @@ def test_eighteen_months_give_gaps_in_months_and_legible_axes():
         controls.run(timeline, QUICK_CONTROLS),
         *drift_run.run(timeline, probes, ["centroid"], 9, 1),
     ]
-    text = text_of(records)
+    text = as_latex(describe(records))  # It has the long tables too.
     assert all(
         words in text for words in ("months from training to test", "+17", "new in 2024-10", "by 2025-06")
     )

@@ -64,7 +64,7 @@ def runs_of(dataset, learners, seeds=(0, 1, 2)):
 
 
 def drift_pays(runs):
-    return "Following drift pays" in [*gains_report(runs)][-1]
+    return "Following drift pays" in [*gains_report(runs)][-1].text
 
 
 def without_drift(rng, owners, learners=(NO_UPDATE, MEANS), seeds=(0, 1, 2), **settings):

@@ -85,7 +85,7 @@ def study(rng, owners, distance="centroid", **settings):
 
 def without_drift(rng, **settings):
     record = study(rng, **settings)
-    found = {"false alarms": ": drift is shown" in conclusion(record)}
+    found = {"false alarms": ", drift is shown" in conclusion(record)}
     return found | {
         f"coverage of `{name}`": covers(record.details["intervals"].get(name), 0)
         for name in ("rho_loss", "rho_gap")

@@ -50,7 +50,8 @@ def ageing_verdict(rng, owners_by_class, images_each, faster_by):
     run = partial(ageing_run, rng, sample, PERIOD_MATRIX, seeds=range(3), settings=_SETTINGS)
     probe = run(method="probe", drop=0.05)
     equal, faster = (
-        [*report_ageing([*probe, *run(method="lora-ar", drop=0.05 + more)])][-1] for more in (0, faster_by)
+        [*report_ageing([*probe, *run(method="lora-ar", drop=0.05 + more)])][-1].text
+        for more in (0, faster_by)
     )
     return {"false alarms": "the adapter ages" in equal, "power": "the adapter ages faster" in faster}
 

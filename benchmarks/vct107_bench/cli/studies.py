@@ -100,13 +100,14 @@ def _parameter(name: str, annotation: Any, default: Any) -> inspect.Parameter:
 
 
 def _print(results: "StudyResults", as_json: bool, is_whole: bool) -> None:
-    """Print the records, or else their tables, which a single shard would give wrongly."""
-    from vct107_bench.results.blocks import print_blocks
+    """Print the verdicts, and then the records or else their tables, which a shard would give wrongly."""
+    from vct107_bench.results.blocks import Answer, print_blocks
 
-    if as_json or is_whole:
-        print_records(results.records, as_json)
     for verdict in results.verdicts:
         if as_json:
             notice(verdict)
         else:
-            print_blocks([verdict])
+            print_blocks([Answer(verdict)])
+            print()
+    if as_json or is_whole:
+        print_records(results.records, as_json)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from vct107.utils.console import count
-from vct107_bench.results.blocks import Block, Heading, Plot, Table, figures, short
+from vct107_bench.results.blocks import Block, Heading, Plot, Table, figures, wrapped
 from vct107_hw import Estimate, LayerEstimate, Network, Point
 
 _TOTALS = {
@@ -175,7 +175,7 @@ def _plot(name: str, points: Sequence[Point], max_area_mm2: float | None) -> Fig
         xscale="log",
         yscale="log",
     )
-    axes.set_title(f"{short(name)}: Pareto fronts, marked with their fixed layers")
+    axes.set_title(f"{wrapped(name)}: Pareto fronts, marked with their fixed layers")
     axes.plot(
         *_coordinates([p for p in points if p.estimate.holds_fps]), ".", color="0.85", label="other designs"
     )

@@ -17,6 +17,7 @@ from vct107_bench.results.leaderboard.releases import Statuses, by_status
 from vct107_bench.results.naming import distinct, file_name, shared_dataset, slug
 from vct107_bench.results.protocols import Protocol
 from vct107_bench.results.records import ResultRecord, hash_of_runs
+from vct107_bench.results.sections import answers_first, sections_of
 from vct107_bench.utils.outputs import check_file
 
 if TYPE_CHECKING:
@@ -153,8 +154,7 @@ class Results:
                     yield records, "", blocks
 
     def _blocks(self) -> Iterator[Block]:
-        for _, _, blocks in self._reports():
-            yield from blocks
+        return answers_first(sections_of(block for _, _, blocks in self._reports() for block in blocks))
 
     def _plots(self) -> dict[str, Plot]:
         names, keys, plots = [], [], []

@@ -1,6 +1,6 @@
 """Compare methods that share a test set, each against a reference method."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Literal
 
@@ -8,12 +8,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from vct107_bench.results.blocks import Block, Spread, Table, points, short, with_interval
+from vct107.utils.console import count
+from vct107_bench.results.blocks import Answer, Block, Spread, Table, Terms, points, with_interval, wrapped
 from vct107_bench.results.leaderboard.rescoring import Rescoring
 from vct107_bench.results.naming import plot_of
-from vct107_bench.results.protocols import Weighting
+from vct107_bench.results.protocols import Protocol, Weighting
 from vct107_bench.results.records import ResultRecord, grouped
-from vct107_bench.statistics.estimates import Estimate
+from vct107_bench.statistics.estimates import LEVEL, Estimate
 
 Records = Sequence[ResultRecord]
 
@@ -51,9 +52,46 @@ def paired_difference(
     return own.minus(other) if own and other else None
 
 
-def estimate_text(estimate: Estimate | None) -> str:
-    """Format an estimate in points, with its 95% interval if it has one."""
-    return with_interval(estimate.value, estimate.interval()) if estimate else ""
+def drop_of(run: Records) -> Estimate | None:
+    """Return a run's mean loss between periods, with its error over test owners and over seeds."""
+    if not all(record.predictions for record in run):
+        return None
+    if not (rescoring := Rescoring([run], "period_pairs")).is_possible:
+        return None
+    (entry,) = rescoring.entries()
+    return entry.drop.estimate() if entry.drop else None
+
+
+def estimate_text(estimate: Estimate | None, level: float = LEVEL) -> str:
+    """Format a difference of accuracies in points, with its interval if it has one. By default, of 95%."""
+    return with_interval(estimate.value, estimate.interval(level, within=(-1, 1))) if estimate else ""
+
+
+def gains_in_words(gains: Mapping[str, Estimate | None], reference: str) -> str:
+    """Say which methods are shown to beat a reference, or to trail it, from their gains on it.
+
+    The largest of many gains is large by chance alone, so they share the level (Bonferroni's correction).
+    """
+    known = {name: gain for name, gain in gains.items() if gain}
+    if not known:
+        return ""
+    level, best = LEVEL / len(known), max(known, key=lambda name: known[name].value)
+    intervals = {name: interval for name, gain in known.items() if (interval := gain.interval(level))}
+    better = [name for name, interval in intervals.items() if interval[0] > 0]
+    worse = [name for name, interval in intervals.items() if interval[1] < 0]
+    if better:
+        sentences = [f"Shown to do better than {reference}: {'; '.join(better)}."]
+    elif intervals:
+        sentences = [f"No method is shown to do better than {reference}."]
+    else:
+        sentences = [f"No method is tested against {reference}, since {known[best].why_no_interval}."]
+    allowing = f", allowing for {count(len(known), 'comparison')}" if len(intervals) > 1 else ""
+    sentences.append(
+        f"The best of the others, {best}, differs by {estimate_text(known[best], level)} points{allowing}."
+    )
+    if worse:
+        sentences.append(f"Shown to do worse: {'; '.join(worse)}.")
+    return " ".join(sentences)
 
 
 def missing_intervals(estimates: Iterable[Estimate | None]) -> Iterator[str]:
@@ -62,8 +100,10 @@ def missing_intervals(estimates: Iterable[Estimate | None]) -> Iterator[str]:
         yield f"Where an interval is missing, {reason}."
 
 
-def compared(records: Records, reference: str, shown: Sequence[str] = ()) -> Iterator[Block]:
-    """Yield a table and a figure of the methods' accuracies. Each setting in `shown` gets a column."""
+def compared(
+    records: Records, protocol: Protocol, reference: str, shown: Sequence[str] = ()
+) -> Iterator[Block]:
+    """Yield an answer, a table and a figure of the accuracies. Each setting in `shown` gets a column."""
     runs = sorted(grouped(records, lambda r: r.config_hash), key=lambda run: run[0].method != reference)
     gains = [paired_difference(run, runs[0]) for run in runs[1:]] if runs[0][0].method == reference else []
     chance = points(1 / records[0].details["classes"])
@@ -78,27 +118,43 @@ def compared(records: Records, reference: str, shown: Sequence[str] = ()) -> Ite
         for run in runs
     ]
     table = Table(
-        ["method", *shown, "seeds", "accuracy"], rows, left=1 + len(shown), name=records[0].protocol
+        ["method", *shown, "seeds", "accuracy (%)"], rows, left=1 + len(shown), name=records[0].protocol
     )
     if any(gains):
         note += " Each difference has its own 95% interval, over the test images' owners and the seeds."
-        table = table.with_column(f"against {reference}", ["", *map(estimate_text, gains)])
+        table = table.with_column(f"against {reference} (points)", ["", *map(estimate_text, gains)])
+    names = [_name(run, runs, shown) for run in runs]
+    highest = max(range(len(runs)), key=lambda index: spread_of(runs[index]).mean)
+    scores = f"The highest accuracy is that of {names[highest]}: {points(spread_of(runs[highest]).mean)}%."
+    yield Answer(f"{gains_in_words(dict(zip(names[1:], gains, strict=False)), reference)} {scores}".strip())
     yield note
     yield table
+    words = [*(run[0].method for run in runs), *shown]
+    yield Terms({word: protocol.explained[word] for word in words if word in protocol.explained})
     yield from missing_intervals(gains)
     yield plot_of(
-        records, records[0].protocol, "Each seed's test accuracy, and their mean", partial(_dots, runs)
+        records, records[0].protocol, "Each seed's test accuracy, and their mean", partial(_dots, runs, names)
     )
 
 
-def _dots(runs: list[list[ResultRecord]]) -> Figure:
-    figure = Figure(figsize=(6.5, 1.2 + 0.35 * len(runs)), layout="constrained")
-    axes = figure.add_subplot(xlabel="Test accuracy (%)", title=short(runs[0][0].dataset))
+def _name(run: Records, runs: Sequence[Records], settings: Sequence[str]) -> str:
+    """Return a run's method, with the given settings if another run has that method too."""
+    if sum(other[0].method == run[0].method for other in runs) == 1:
+        return run[0].method
+    own = {name: run[0].settings[name] for name in settings if name in run[0].settings}
+    return ", ".join([run[0].method, *(f"{name} {value}" for name, value in own.items())])
+
+
+def _dots(runs: list[list[ResultRecord]], names: Sequence[str]) -> Figure:
+    names, title = [wrapped(name, 36) for name in names], wrapped(runs[0][0].dataset)
+    row_height = 0.35 + 0.15 * max(name.count("\n") for name in names)  # In inches.
+    height = 1.2 + 0.17 * title.count("\n") + row_height * len(runs)
+    figure = Figure(figsize=(6.5, height), layout="constrained")
+    axes = figure.add_subplot(xlabel="Test accuracy (%)", title=title)
     for row, run in enumerate(runs):
         scores = [100 * record.metrics["accuracy"] for record in run]
         axes.plot(scores, [row] * len(run), "o", color="C0", alpha=0.5)
         axes.plot(np.mean(scores), row, "|", color="black", markersize=16)
-    names = [" > ".join(short(part)[:16] for part in run[0].method.split(" > ")) for run in runs]
     axes.set(yticks=range(len(runs)), yticklabels=names, ylim=(len(runs) - 0.5, -0.5))
     return figure
 

@@ -9,7 +9,11 @@ from contextlib import contextmanager
 from typing import Literal, get_args
 
 import matplotlib
+import numpy as np
+from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
+from matplotlib.lines import Line2D
 
 from vct107.utils.errors import InputError
 
@@ -21,12 +25,22 @@ _SEAL = re.compile(rb"vct107 figure [0-9a-f]{16}")
 # This stands in the head of a PNG. An editor that saves the file drops it.
 _SOFTWARE = "vct107 with Matplotlib"
 _HASHED_NAME = re.compile(r"(.*-)?[0-9a-f]{10}(-\w+)?\.png")
+# Matplotlib's own fonts have no Chinese, Japanese or Korean. These come with Linux, macOS and Windows.
+_CJK_FONTS = (
+    *("Noto Sans CJK JP", "Noto Sans CJK SC", "Source Han Sans", "WenQuanYi Zen Hei", "Droid Sans Fallback"),
+    *("Arial Unicode MS", "Hiragino Sans", "PingFang SC", "Apple SD Gothic Neo"),
+    *("Microsoft YaHei", "Yu Gothic", "Malgun Gothic"),
+)
+_MOST_VECTOR_MARKS = 300  # In one series. More would make a page large and slow.
 
 
 @contextmanager
 def figure_style() -> Iterator[None]:
     """Set the style in which figures are drawn and saved, and restore the user's own afterwards."""
     with matplotlib.rc_context(), warnings.catch_warnings():
+        installed = set(fontManager.get_font_names())
+        fallbacks = [name for name in _CJK_FONTS if name in installed]
+        matplotlib.rcParams["font.family"] = [*matplotlib.rcParams["font.family"], *fallbacks]
         matplotlib.rcParams["font.size"] = 9
         matplotlib.rcParams["text.parse_math"] = False  # A name may hold dollar signs.
         matplotlib.rcParams["text.usetex"] = False
@@ -52,6 +66,19 @@ def encode(figure: Figure, format: str) -> bytes:
     date_field = "CreationDate" if format == "pdf" else "Date"
     figure.savefig(file, format=format, dpi=300, metadata={"Creator": _UNSEALED, date_field: None})
     return _sealed(file.getvalue())
+
+
+def encode_for_page(figure: Figure) -> bytes:
+    """Return a figure as an SVG that keeps its text as text, and has its clouds of points as pixels."""
+    for artist in figure.findobj():
+        if isinstance(artist, Line2D):
+            artist.set_rasterized(np.size(artist.get_xdata()) > _MOST_VECTOR_MARKS)
+        elif isinstance(artist, PathCollection):
+            artist.set_rasterized(np.shape(artist.get_offsets())[0] > _MOST_VECTOR_MARKS)
+    file = io.BytesIO()
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.image_inline": True}):
+        figure.savefig(file, format="svg", dpi=150, metadata={"Date": None})
+    return file.getvalue()
 
 
 def is_our_figure(name: str, content: bytes) -> bool:

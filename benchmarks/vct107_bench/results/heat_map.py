@@ -1,16 +1,18 @@
-"""Draw an accuracy matrix as a heat map."""
+"""Show accuracy matrices as heat maps, on a page and in a figure."""
 
-import textwrap
 from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from vct107.utils.console import count, printable
-from vct107_bench.results.blocks import short
+from vct107.utils.console import count
+from vct107_bench.results.blocks import HeatMap, Plot, wrapped
+from vct107_bench.results.colours import ColourScale
 from vct107_bench.results.matrix import Matrix
+from vct107_bench.results.naming import plot_of
 from vct107_bench.results.periods import label_periods
 from vct107_bench.results.records import ResultRecord
 
@@ -19,6 +21,28 @@ Run = Sequence[ResultRecord]  # A record for each seed of one method.
 # A colour scale narrower than this would paint an image or two as a large effect.
 _LEAST_RANGE_POINTS = 10.0
 _MOST_WITH_DECIMALS, _MOST_WITH_NUMBERS = 8, 24  # These count periods.
+
+
+class Scales(NamedTuple):
+    """The colours of accuracies and of losses, which maps that stand together share."""
+
+    accuracy: ColourScale
+    loss: ColourScale
+
+    @classmethod
+    def of(cls, runs: Sequence[Run]) -> "Scales":
+        """Return scales that span the values of all these runs."""
+        percent = np.concatenate([100 * matrices_of(run).mean(axis=0).ravel() for run in runs])
+        top = min(100.0, max(np.nanmax(percent), _LEAST_RANGE_POINTS))
+        bottom = min(np.nanmin(percent), top - _LEAST_RANGE_POINTS)
+        losses = [100 * losses_of(run).mean(axis=0) for run in runs if len(models_of(run)) > 1]
+        return cls(ColourScale("viridis", np.floor(bottom), np.ceil(top)), loss_scale(losses))
+
+
+def loss_scale(losses: Sequence[Matrix]) -> ColourScale:
+    """Return a scale for losses in points, which is red for a loss, white at 0 and blue for a gain."""
+    reach = np.ceil(max([_LEAST_RANGE_POINTS, *(np.abs(np.nan_to_num(each)).max() for each in losses)]))
+    return ColourScale("RdBu_r", -reach, reach)
 
 
 def matrices_of(run: Run) -> Matrix:
@@ -38,51 +62,57 @@ def models_of(run: Run) -> list[str]:
     return periods if len(run[0].details["matrix"]) == len(periods) else ["no period"]
 
 
-def heat_map(run: Run, row_label: str = "Trained on", *, with_losses: bool = False) -> Figure:
-    """Draw the accuracies of a run's models on each period and, if asked, their losses beside them."""
-    percent, panels = 100 * matrices_of(run).mean(axis=0), 2 if with_losses else 1
-    rows, columns = percent.shape
-    cell = min(0.55, max(0.3, 4.4 / columns), 7.2 / columns)  # In inches.
-    width, height = max(4.8, 3 + cell * columns), 2.1 + max(0.55, cell * rows)
-    figure = Figure(figsize=(panels * width, height), layout="constrained")
-    left, *right = figure.subplots(1, panels, squeeze=False)[0]
-    top = min(100.0, max(np.nanmax(percent), _LEAST_RANGE_POINTS))
-    bottom = min(np.nanmin(percent), top - _LEAST_RANGE_POINTS)
+def matrix_plot(
+    run: Run, kind: str, scales: Scales, row_label: str = "Trained on", *, with_losses: bool = False
+) -> Plot:
+    """Map the accuracies of a run's models on each period and, if asked, their losses beside them."""
     name = "Balanced accuracy (%)" if "left_out" in run[0].details else "Accuracy (%)"
-    _paint(left, run, percent, "viridis", (bottom, top), name)
-    title = f"{printable(run[0].title)}, {count(len(run), 'seed')}"
-    left.set_title(textwrap.fill(title, 55, max_lines=2, placeholder="…"), fontsize=8)
-    for axes in right:
-        lost = 100 * losses_of(run).mean(axis=0)
-        reach = max(np.nanmax(np.abs(lost)), _LEAST_RANGE_POINTS)
-        _paint(axes, run, lost, "RdBu_r", (-reach, reach), "Points lost")
-        axes.set_title("Against the test period's model, on the same classes", fontsize=8)
-    for axes in (left, *right):
-        axes.set_ylabel(row_label)
-    figure.suptitle(short(run[0].dataset), weight="bold")
+    panels = [(name, matrices_of(run), scales.accuracy)]
+    if with_losses:
+        panels.append(("Points lost against the test period's model", losses_of(run), scales.loss))
+    rows, columns = models_of(run), run[0].details["periods"]
+    maps = [
+        HeatMap(title, row_label, "Tested on", rows, columns, 100 * values.mean(axis=0), scale)
+        for title, values, scale in panels
+    ]
+    caption = f"{run[0].title}, {count(len(run), 'seed')}"
+    return plot_of(run, kind, caption, partial(_figure, maps, run[0].dataset, caption))._replace(maps=maps)
+
+
+def _figure(maps: Sequence[HeatMap], dataset: str, caption: str) -> Figure:
+    rows, columns = maps[0].values.shape
+    cell = min(0.55, max(0.3, 4.4 / columns), 7.2 / columns)  # In inches.
+    title, subtitle = wrapped(dataset, 45), wrapped(caption, 55)
+    width = max(4.8, 3 + cell * columns)
+    height = 2.1 + max(0.55, cell * rows) + 0.17 * (title + subtitle).count("\n")
+    figure = Figure(figsize=(len(maps) * width, height), layout="constrained")
+    panels = figure.subplots(1, len(maps), squeeze=False)[0]
+    for axes, heat_map in zip(panels, maps, strict=True):
+        _paint(axes, heat_map)
+    panels[0].set_title(subtitle, fontsize=8)
+    for axes in panels[1:]:
+        axes.set_title("Both models choose among the same classes", fontsize=8)
+    figure.suptitle(title, weight="bold")
     return figure
 
 
-def _paint(
-    axes: Axes, run: Run, values: Matrix, colours: str, limits: tuple[float, float], name: str
-) -> None:
-    periods, scale = run[0].details["periods"], colormaps[colours].with_extremes(bad="lightgrey")
-    image = axes.imshow(values, cmap=scale, vmin=limits[0], vmax=limits[1], aspect="auto")
-    is_small = len(periods) <= _MOST_WITH_DECIMALS
-    if len(periods) <= _MOST_WITH_NUMBERS:
+def _paint(axes: Axes, heat_map: HeatMap) -> None:
+    values, scale = heat_map.values, heat_map.scale
+    image = axes.imshow(values, cmap=scale.colour_map, vmin=scale.low, vmax=scale.high, aspect="auto")
+    is_small = len(heat_map.columns) <= _MOST_WITH_DECIMALS
+    if len(heat_map.columns) <= _MOST_WITH_NUMBERS:
         for (i, j), value in np.ndenumerate(values):
-            is_light = np.dot(scale((value - limits[0]) / np.ptp(limits))[:3], (0.3, 0.6, 0.1)) > 0.5
             axes.text(
                 j,
                 i,
                 "none" if np.isnan(value) else f"{value:z.{int(is_small)}f}",
                 ha="center",
                 va="center",
-                color="black" if is_light else "white",
+                color=scale.ink(value),
                 weight="bold" if i == j and len(values) > 1 else None,
                 fontsize=9 if is_small else 6.5,
             )
-    label_periods(axes.xaxis, periods)
-    label_periods(axes.yaxis, models_of(run))
-    axes.set(xlabel="Tested on")
-    axes.figure.colorbar(image, ax=axes, label=name)
+    label_periods(axes.xaxis, heat_map.columns)
+    label_periods(axes.yaxis, heat_map.rows)
+    axes.set(xlabel=heat_map.column_label, ylabel=heat_map.row_label)
+    axes.figure.colorbar(image, ax=axes, label=wrapped(heat_map.title, 28))

@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Sequence
 
-from vct107_bench.results.blocks import Block, Heading, Table
+from vct107_bench.results.blocks import Answer, Block, Detail, Heading, Table, Terms
 from vct107_bench.utils.text import without_controls
 
 _ESCAPES = str.maketrans(
@@ -34,8 +34,12 @@ def as_latex(blocks: Iterable[Block]) -> str:
     for block in blocks:
         if isinstance(block, Table):
             parts.append(_tabular(block))
-        elif isinstance(block, Heading):
+        elif isinstance(block, Heading | Detail):
             parts.append(f"%% {without_controls(block.text)}\n")
+        elif isinstance(block, Answer):
+            parts.append(f"% {without_controls(block.text)}\n")
+        elif isinstance(block, Terms):
+            parts += [f"% {without_controls(line)}\n" for line in block.lines()]
         elif isinstance(block, str):
             parts.append(f"% {without_controls(block)}\n")
     return _sealed("\n".join(parts))

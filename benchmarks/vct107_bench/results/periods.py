@@ -8,7 +8,8 @@ from matplotlib.axis import Axis
 
 from vct107.utils.console import count, some
 from vct107_bench.data.coverage import GONE, NEW, TOO_RARE
-from vct107_bench.results.blocks import Block, Table
+from vct107_bench.results.blocks import Block, Detail, Table
+from vct107_bench.results.classes import in_class_order
 
 _COLUMNS_AT_ONCE = 6
 _MOST_CLASSES_LISTED = 30
@@ -17,9 +18,10 @@ _MOST_TICKS = 24
 
 def classes_left_out(details: Mapping[str, Any], consequence: str) -> Iterator[Block]:
     """Name the periods and classes that a record leaves out. `consequence` says what follows from it."""
-    if thin := details.get("thin_periods"):
+    thin, left_out = details.get("thin_periods"), details.get("left_out")
+    if thin:
         yield f"Left out, since fewer than two classes have enough images there: {some(thin)}."
-    if not (left_out := details.get("left_out")):
+    if not left_out:
         return
     periods, enough = details["periods"], details["enough"]
     needed = " and ".join(
@@ -29,12 +31,20 @@ def classes_left_out(details: Mapping[str, Any], consequence: str) -> Iterator[B
         f"{len(left_out):,} of {count(details['classes_in_all'], 'class', 'classes')} lack the {needed} "
         f"images that a class needs to count in a period. {consequence}"
     )
-    # Classes that come or go are the news, so they stand before a long tail of rare ones.
+    # Classes that come or go are the news, so they are listed rather than a long tail of rare ones.
     labels = sorted(left_out, key=lambda label: {*left_out[label].values()} == {TOO_RARE})
-    rows = [[label, _status(left_out[label], periods)] for label in labels[:_MOST_CLASSES_LISTED]]
+    listed = in_class_order(labels[:_MOST_CLASSES_LISTED])
+    rows = [[label, _status(left_out[label], periods)] for label in listed]
     yield Table(["class", "left out because it is"], rows, left=2, name="classes-left-out")
     if more := len(labels) - len(rows):
         yield f"The result records name {more:,} more, under details.left_out."
+
+
+def left_out_detail(details: Mapping[str, Any], consequence: str) -> Iterator[Block]:
+    """Yield `classes_left_out` under a title of its own, if a record leaves anything out."""
+    if blocks := [*classes_left_out(details, consequence)]:
+        yield Detail("What is left out for want of images")
+        yield from blocks
 
 
 def in_parts(table: Table) -> Iterator[Table]:

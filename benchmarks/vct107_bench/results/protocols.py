@@ -3,9 +3,9 @@
 The command line imports this module when it starts, so it imports no library.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 if TYPE_CHECKING:
     from vct107_bench.results.blocks import Block
@@ -13,6 +13,17 @@ if TYPE_CHECKING:
 
 Weighting = Literal["pooled", "periods", "later_periods", "period_pairs"]
 Report = Callable[[Sequence["ResultRecord"]], Iterable["Block"]]
+
+
+class Term(NamedTuple):
+    """A metric in words: its name in a table, a sentence that says what it is, and its unit."""
+
+    title: str
+    meaning: str = ""
+    unit: str = "%"  # A difference of two accuracies is in "points". A metric in `unscaled` has no unit.
+
+
+_ACCURACY = Term("accuracy", "The share of the test images that are labelled correctly.")
 
 
 @dataclass(frozen=True)
@@ -51,6 +62,14 @@ class Protocol:
         ``"module:function"``, which delays the import. By default, the report is a table of the metrics.
     across_datasets : bool, default=False
         Whether `report` gets the records of all datasets at once, rather than one release's at a time.
+    title : str, optional
+        What the records are about, in a few words, for the heading of their leaderboard. By default, `study`.
+    about : str, optional
+        A sentence that says what was done, which stands above the tables.
+    terms : dict of str to Term, optional
+        The metrics in words. One that has none is shown under its name.
+    explained : dict of str to str, optional
+        A sentence for each name of a method or a setting that needs one.
 
     Examples
     --------
@@ -69,6 +88,10 @@ class Protocol:
     ranked: bool = True
     report: Report | str | None = None
     across_datasets: bool = False
+    title: str = ""
+    about: str = ""
+    terms: Mapping[str, Term] = field(default_factory=dict, hash=False)
+    explained: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
         if self.weighting not in (None, *get_args(Weighting)):
@@ -76,6 +99,16 @@ class Protocol:
             raise ValueError(f"weighting should be one of {known}, not {self.weighting!r}.")
         if not isinstance(self.metrics, tuple):
             raise TypeError(f"metrics should be a tuple of names, not {self.metrics!r}.")
+
+    def term(self, metric: str) -> Term:
+        """Return a metric in words."""
+        term = self.terms.get(metric, _ACCURACY if metric == "accuracy" else Term(metric))
+        return term._replace(unit="") if metric in self.unscaled else term
+
+    def column(self, metric: str) -> str:
+        """Return the name of a metric's column, with its unit."""
+        title, _, unit = self.term(metric)
+        return f"{title} ({unit})" if unit else title
 
     @property
     def record_fields(self) -> dict[str, Any]:
@@ -101,5 +134,5 @@ def protocol_of(record: "ResultRecord", protocols: Sequence[Protocol]) -> Protoc
             return protocol
     for protocol in protocols:
         if protocol.study == record.study and protocol.ranked:
-            return replace(protocol, name=record.protocol, report=None, across_datasets=False)
+            return replace(protocol, name=record.protocol, report=None, across_datasets=False, about="")
     return Protocol(record.protocol, record.protocol_version, study=record.study, metrics=())

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from vct107_bench.results.blocks import Table, short
+from vct107_bench.results.blocks import Table, wrapped
 
 
 class Grid(NamedTuple):
@@ -38,17 +38,16 @@ def rank_table(ranks: Mapping[str, int], layers: Sequence[str]) -> Table:
     return Table(["ranks", *header], [[block, *row] for block, row in zip(blocks, cells, strict=True)])
 
 
-def rank_maps(grids: Mapping[str, Grid]) -> Figure:
-    """Draw each grid under its title, one below the other, on one colour scale."""
-    height = sum(0.55 + 0.17 * len(grid.kinds) for grid in grids.values())
+def rank_maps(grids: Mapping[str, Grid], highest_rank: float) -> Figure:
+    """Draw each grid under its title, one below the other, on a colour scale from 0 to `highest_rank`."""
+    height = sum(0.55 + 0.17 * (len(grid.kinds) + len(title) // 60) for title, grid in grids.items())
     figure = Figure(figsize=(7, 0.5 + height), layout="constrained")
-    most = max(np.nanmax(grid.ranks) for grid in grids.values())
     for axes, (title, grid) in zip(
         figure.subplots(len(grids), squeeze=False).flat, grids.items(), strict=True
     ):
-        shown = axes.imshow(grid.ranks.T, vmin=0, vmax=most, cmap="Blues", aspect="auto")
-        axes.set_yticks(range(len(grid.kinds)), map(short, grid.kinds))
-        axes.set(title=short(title), xticks=range(len(grid.blocks)))
+        shown = axes.imshow(grid.ranks.T, vmin=0, vmax=highest_rank, cmap="Blues", aspect="auto")
+        axes.set_yticks(range(len(grid.kinds)), map(wrapped, grid.kinds))
+        axes.set(title=wrapped(title, 60), xticks=range(len(grid.blocks)))
     axes.set_xlabel("Block")
-    figure.colorbar(shown, ax=figure.axes, label="Rank, mean of the seeds", aspect=40)
+    figure.colorbar(shown, ax=figure.axes, label="Mean rank", aspect=40)
     return figure

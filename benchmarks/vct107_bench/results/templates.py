@@ -18,7 +18,8 @@ def render_template(name: str, /, **values: object) -> str:
         The template's path under `vct107_bench`. A template includes another by such a path too, as in
         ``{% include "results/page.css" %}``.
     **values
-        The template's variables. Its filter `base64` turns bytes into the text of a `data:` URL.
+        The template's variables. The filter `base64` turns bytes into the text of a `data:` URL, and `kind`
+        gives the name of a value's class.
     """
     return _environment().get_template(name).render(values)
 
@@ -34,6 +35,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    environment.filters["kind"] = lambda value: type(value).__name__
     return environment
 
 

@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from vct107_bench.results.protocols import Protocol
+    from vct107_bench.results.protocols import Protocol, Term
     from vct107_bench.studies.options import Option, RunOptions, StudyConfig
     from vct107_bench.studies.period_study import PeriodStudy
     from vct107_bench.studies.registry import StudySpec, all_studies
@@ -25,6 +25,7 @@ __all__ = [
     "StudyConfig",
     "StudySpec",
     "TaskStudy",
+    "Term",
     "all_studies",
 ]
 
@@ -39,6 +40,7 @@ _LAZY = {
     "StudyConfig": "studies.options",
     "StudySpec": "studies.registry",
     "TaskStudy": "studies.task_study",
+    "Term": "results.protocols",
     "all_studies": "studies.registry",
 }
 

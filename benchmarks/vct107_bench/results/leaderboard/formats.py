@@ -1,24 +1,26 @@
 """`Leaderboard`, and its forms: a table in a terminal, a DataFrame, Markdown, CSV, JSON, HTML and LaTeX."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
-from vct107.utils.console import count, notice
+from vct107.utils.console import count, notice, some
 from vct107.utils.errors import InputError
 from vct107.utils.files import digest, file_sha256, write_bytes
-from vct107_bench.results.blocks import Block, as_html, as_html_fragment, as_markdown, print_blocks
+from vct107_bench.results.blocks import Block, Heading, as_html_fragment, as_markdown, print_blocks
 from vct107_bench.results.collection import Results, write_tables
 from vct107_bench.results.data_frames import boards_frame
-from vct107_bench.results.describing import describe, marked_as_older
+from vct107_bench.results.describing import marked_as_older, reports
 from vct107_bench.results.latex import as_latex
 from vct107_bench.results.leaderboard.boards import Board, rank
 from vct107_bench.results.leaderboard.overwrite_check import is_leaderboard, may_hold_edits, sealed
 from vct107_bench.results.leaderboard.releases import by_status
 from vct107_bench.results.leaderboard.rendering import board_blocks, boards_as_csv
 from vct107_bench.results.naming import distinct, slug
-from vct107_bench.results.protocols import protocol_of
+from vct107_bench.results.page import Part, as_page, summary_of
+from vct107_bench.results.protocols import Protocol, protocol_of
+from vct107_bench.results.sections import answers_first, sections_of
 from vct107_bench.utils.outputs import check_file
 
 if TYPE_CHECKING:
@@ -61,13 +63,13 @@ class Leaderboard:
 
     def __init__(self, results: Results) -> None:
         self.results = results
-        self._parts = []
+        self._releases = []
         for status, records in by_status(results.records, results.statuses):
             boards = rank(records, results.protocols)
             for board in boards:
                 board.release_status = status
-            self._parts.append((status, records, boards))
-        self.boards = [board for _, _, boards in self._parts for board in boards]
+            self._releases.append((status, records, boards))
+        self.boards = [board for _, _, boards in self._releases for board in boards]
 
     def to_pandas(self) -> "pd.DataFrame":
         """Return a row for each ranked method.
@@ -100,7 +102,7 @@ class Leaderboard:
         if format == "markdown":
             return sealed(as_markdown(self._blocks(with_all_reports=False)))
         if format == "html":
-            return sealed(as_html(self._blocks(with_all_reports=True)))
+            return sealed(self._page())
         if format == "latex":
             return as_latex(self._blocks(with_all_reports=True))
         if format == "csv":
@@ -148,7 +150,7 @@ class Leaderboard:
         return write_tables(Path(folder), dict(zip(distinct(names, keys), tables, strict=True)))
 
     def print(self) -> None:
-        """Print the boards, as `vct107 leaderboard` does."""
+        """Print the studies' answers and the boards, as `vct107 leaderboard` does."""
         print_blocks(self._blocks(with_all_reports=False))
 
     def __repr__(self) -> str:
@@ -159,14 +161,39 @@ class Leaderboard:
         return as_html_fragment(block for board in self.boards for block in self._board_blocks(board))
 
     def _blocks(self, *, with_all_reports: bool) -> Iterator[Block]:
-        """Yield each release's boards, then the reports of its protocols without a board, or of all."""
-        protocols = self.results.protocols
-        for status, records, boards in self._parts:
-            for board in boards:
-                yield from self._board_blocks(board)
-            shown = [r for r in records if with_all_reports or not protocol_of(r, protocols).ranked]
-            blocks = describe(shown, protocols)
-            yield from marked_as_older(blocks, records[0].source_release) if status == "older" else blocks
+        """Yield the studies' answers, the boards, and the reports of the protocols without one, or of all."""
+        parts = self._parts()
+        if not self.boards:
+            yield from answers_first([part.section for part in parts])
+            return
+        summary = {anchor: part for anchor, part in summary_of(parts).items() if not part.is_board}
+        for part in summary.values():
+            yield from part.section.blocks(evidence=False)
+        if summary:
+            yield Heading("The evidence")
+        for part in sorted(parts, key=lambda part: (part.is_older, not part.is_board)):
+            if with_all_reports or part.is_board or not part.protocol.ranked:
+                yield from part.section.blocks(answers=part.anchor not in summary)
+
+    def _page(self) -> str:
+        datasets = some([*dict.fromkeys(record.dataset for record in self.results.records)])
+        return as_page(f"What the studies found on {datasets}" if datasets else "Results", self._parts())
+
+    def _parts(self) -> list[Part]:
+        """Return each release's reports, and then its boards."""
+        parts: list[Part] = []
+        for status, records, boards in self._releases:
+            found: list[tuple[Iterable[Block], Protocol, bool]] = []
+            for own, blocks in reports(records, self.results.protocols):
+                marked = marked_as_older(blocks, records[0].source_release) if status == "older" else blocks
+                found.append((marked, protocol_of(own[0], self.results.protocols), False))
+            found += [(self._board_blocks(board), board.rules, True) for board in boards]
+            for blocks, protocol, is_board in found:
+                for section in sections_of(blocks):
+                    parts.append(
+                        Part(f"part-{len(parts) + 1}", section, protocol, is_board, status == "older")
+                    )
+        return parts
 
     def _board_blocks(self, board: Board) -> Iterator[Block]:
         versions = {other.protocol_version for other in self.boards if other.protocol == board.protocol}

@@ -1,9 +1,20 @@
 """Show a board as a table with its explanation, or as rows of CSV."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-from vct107_bench.results.blocks import Block, Heading, Table, hundredths, points, with_interval
+from vct107.utils.console import count
+from vct107_bench.results.blocks import (
+    Answer,
+    Block,
+    Heading,
+    Table,
+    Terms,
+    hundredths,
+    points,
+    with_interval,
+)
+from vct107_bench.results.glossary import method_terms, metric_terms, names_of
 from vct107_bench.results.leaderboard.boards import Board, Entry
 from vct107_bench.results.leaderboard.overwrite_check import BOARD_COLUMNS, COLUMNS, ENTRY_COLUMNS
 from vct107_bench.results.leaderboard.ranking import ONE_SEED_SD
@@ -13,13 +24,16 @@ from vct107_bench.utils.text import as_plain_csv
 
 
 def board_blocks(board: Board, *, with_version: bool) -> Iterator[Block]:
-    """Yield a board's heading and table, and the sentences that say how to read it."""
+    """Yield a board's heading, its leader, its table, and the sentences that say how to read it."""
     version = f", protocol version {board.protocol_version}" if with_version else ""
     release = " ".join(filter(None, [board.release_status, "release", board.release_id]))
-    yield Heading(f"Leaderboard: {board.study} on {board.dataset} ({release}{version})")
+    names, shared = names_of(board.entries)
+    title = f", {board.rules.title}" if board.rules.title else ""
+    yield Heading(f"Leaderboard: {board.study} on {board.dataset}{title} ({release}{version})")
+    yield Answer(_leader(board, names))
     if board.release_status == "older":
         yield "The dataset has changed since these results. They do not compare with newer ones."
-    yield f"Ranked by {board.ranked_by}{_source_of_intervals(board)}."
+    yield f"Ranked by {board.rules.term(board.ranked_by).title}{_source_of_intervals(board)}. {shared}"
     if board.weighs_classes:
         yield "Each class weighs the same, in the scores and in their intervals."
     if len(board.entries) > 1:
@@ -27,7 +41,11 @@ def board_blocks(board: Board, *, with_version: bool) -> Iterator[Block]:
             "A method's rank is one more than the number that are shown to beat it, at 5% for all pairs "
             "together. Methods that share a rank may still differ."
         )
-    yield _table(board)
+    yield _table(board, names)
+    yield metric_terms(board.rules, _shown_metrics(board))
+    if any(_span(entry.behind_best) for entry in board.entries):
+        yield Terms({"behind the best": "The interval of a method's gap to the highest score."})
+    yield method_terms(board.rules, board.entries)
     yield from _notes_on_entries(board)
     if not board.same_photos:
         yield (
@@ -52,6 +70,24 @@ def boards_as_csv(boards: Iterable[Board]) -> str:
             spans = [*entry.intervals.get(metric, (None, None)), *(bounds or (None, None))]
             rows.append([*names, metric, spread.mean, spread.sd, *spans, board.release_status])
     return as_plain_csv(COLUMNS, rows)
+
+
+def _leader(board: Board, names: Sequence[str]) -> str:
+    """Say which entry scores highest, and whether it is shown to beat the others."""
+    best, *others = board.entries
+    if best.rank is None:
+        return "Every method here is at guessing level, so none is ranked."
+    title, _, unit = board.rules.term(board.ranked_by)
+    score = _cell(best, board.ranked_by, board.rules)
+    if unit:
+        number, space, interval = score.partition(" ")
+        score = f"{number}{'%' if unit == '%' else ' ' + unit}{space}{interval}"
+    if not others:
+        return f"The only entry is {names[0]}. Its {title} is {score}."
+    sentence = f"Of {len(names)} entries, {names[0]} has the highest {title}: {score}."
+    if level := sum(entry.rank == 1 for entry in others):
+        return f"{sentence} It shares the first rank with {count(level, 'other')}."
+    return f"{sentence} It alone has the first rank."
 
 
 def _source_of_intervals(board: Board) -> str:
@@ -81,24 +117,24 @@ def _notes_on_entries(board: Board) -> Iterator[str]:
         )
 
 
-def _table(board: Board) -> Table:
+def _table(board: Board, names: Sequence[str]) -> Table:
     entries, metrics = board.entries, _shown_metrics(board)
-    header = ["#", "method", "seeds", *metrics]
+    header = ["rank", "method", "seeds", *map(board.rules.column, metrics)]
     rows = [
         [
             str(entry.rank or "guessing"),
-            entry.title,
+            name,
             str(entry.seeds),
             *(_cell(entry, m, board.rules) for m in metrics),
         ]
-        for entry in entries
+        for entry, name in zip(entries, names, strict=True)
     ]
     table = Table(header, rows, left=2)
     if any(_span(entry.behind_best) for entry in entries):
-        table = table.with_column("behind the best", [_span(entry.behind_best) for entry in entries])
+        table = table.with_column("behind the best (points)", [_span(entry.behind_best) for entry in entries])
     if any(entry.bounds for entry in entries):
         table = table.with_column("own images", [f"{entry.test_photos or 0:,}" for entry in entries])
-        table = table.with_column("on all released", [_span(entry.bounds) for entry in entries])
+        table = table.with_column("on all released (%)", [_span(entry.bounds) for entry in entries])
     return table
 
 

@@ -4,26 +4,29 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from vct107_bench.results.blocks import Block, Heading, points
+from vct107_bench.results.blocks import Answer, Block, Heading, points
 from vct107_bench.results.comparing import Records, compared
-from vct107_bench.results.periods import classes_left_out
+from vct107_bench.results.periods import left_out_detail
 from vct107_bench.results.records import grouped
+from vct107_bench.studies.adapt.protocols import NEXT_DOMAIN
 
 
 def report(records: Records) -> Iterator[Block]:
     """Yield a comparison with plain training for each backbone and configuration."""
     for alike in grouped(records, lambda r: (r.backbone, r.revision, r.precision, r.settings["plan"])):
-        yield Heading(f"Adapting on {alike[0].dataset}, with {alike[0].backbone}")
+        yield Heading(f"What beats plain training? Adapting on {alike[0].dataset}, with {alike[0].backbone}")
         if alike[0].details["is_planted"]:
-            yield "The shift is planted: it shows what a method can do, not what your data needs."
+            yield Answer("The shift is planted: it shows what a method can do, not what your data needs.")
         penalties = {record.settings.get("penalty") for record in alike} - {None}
-        yield from compared(alike, "plain", ["sees", "penalty"] if len(penalties) > 1 else ["sees"])
+        yield from compared(
+            alike, NEXT_DOMAIN, "plain", ["sees", "penalty"] if len(penalties) > 1 else ["sees"]
+        )
+        yield from _diagnostics([fit for record in alike for fit in record.details["found"]])
         if timeline := alike[0].details.get("timeline"):
             yield "Each class weighs the same."
-            yield from classes_left_out(
+            yield from left_out_detail(
                 timeline, "A period is tested on those that count in it and before it."
             )
-        yield from _diagnostics([fit for record in alike for fit in record.details["found"]])
 
 
 def _diagnostics(fits: list[dict[str, float]]) -> Iterator[str]:

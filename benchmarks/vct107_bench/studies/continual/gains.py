@@ -5,13 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vct107_bench.results.blocks import Block, Table, points, with_interval
-from vct107_bench.results.comparing import missing_intervals, paired_difference
+from vct107_bench.results.blocks import Answer, Block, Table, points
+from vct107_bench.results.comparing import estimate_text, missing_intervals, paired_difference
 from vct107_bench.statistics.estimates import LEVEL, Estimate, Variance, seed_variance
 from vct107_bench.statistics.owners import Floats, accuracy_of, is_guessing, owner_variance
 from vct107_bench.studies.continual.outcomes import BASELINE, Run, ScoredImages, updating
+from vct107_bench.studies.continual.protocols import DOMAIN_INCREMENTAL
 
 _LEAST_MIXING = 0.5
+_NOTE = (
+    'A learner is a way to update a classifier with each new period, while "no update" keeps the first '
+    "period's. Following drift is the part of a gain that comes from recent images, not from more."
+)
 
 
 class Gain(NamedTuple):
@@ -79,13 +84,15 @@ def gains_report(runs: Sequence[Run]) -> Iterator[Block]:
         "still gains with the periods shuffled comes from having more images and from its method, and the "
         "rest from following drift."
     )
-    header = ["learner", "gain", "with periods shuffled", "from following drift"]
+    header = ["learner", "gain (points)", "with periods shuffled", "from following drift"]
     yield Table(header, [*map(_row, found)], name="gains")
     yield from missing_intervals(each for gain in found for each in (gain.total, gain.from_drift))
     if all(map(_is_guessing, runs)):
-        yield "Every learner is at guessing level, so none is the best."
+        yield Answer("Every learner is at guessing level, so none is the best.")
     else:
-        yield f"{_about_the_best(found)} {_about_drift(runs, found)}"
+        meaning = DOMAIN_INCREMENTAL.explained.get(found[0].learner)
+        note = f"{_NOTE} {found[0].learner}: {meaning}" if meaning else _NOTE
+        yield Answer(f"{_about_the_best(found)} {_about_drift(runs, found)}", note)
 
 
 def _baseline(runs: Sequence[Run]) -> Run | None:
@@ -108,26 +115,23 @@ def _shuffled_accuracies(run: Run, seeds: set[int]) -> Floats:
     return np.concatenate([by_seed[seed] for seed in sorted(seeds)])
 
 
-def _text(estimate: Estimate, level: float) -> str:
-    return with_interval(estimate.value, estimate.interval(level, within=(-1, 1)))
-
-
 def _row(gain: Gain) -> list[str]:
     parts = ["", ""]
     if gain.from_drift:
-        parts = [points(gain.total.value - gain.from_drift.value), _text(gain.from_drift, gain.level)]
-    return [gain.learner, _text(gain.total, gain.level), *parts]
+        parts = [points(gain.total.value - gain.from_drift.value), estimate_text(gain.from_drift, gain.level)]
+    return [gain.learner, estimate_text(gain.total, gain.level), *parts]
 
 
 def _about_the_best(found: Sequence[Gain]) -> str:
     best = found[0]
     name = f"The best of {len(found)}, {best.learner}," if len(found) > 1 else f"The learner {best.learner}"
-    interval, gain = best.total.interval(best.level), _text(best.total, best.level)
+    interval, gain = best.total.interval(best.level), estimate_text(best.total, best.level)
     if interval and interval[0] > 0:
         return f"{name} beats no update, by {gain} points."
     if interval and interval[1] < 0:
         return f"{name} is worse than no update: it differs by {gain} points."
-    return f"{name} cannot be told from no update: it differs by {gain} points."
+    why = "" if interval else f" There is no interval, since {best.total.why_no_interval}."
+    return f"{name} cannot be told from no update: it differs by {gain} points.{why}"
 
 
 def _about_drift(runs: Sequence[Run], found: Sequence[Gain]) -> str:
@@ -140,7 +144,7 @@ def _about_drift(runs: Sequence[Run], found: Sequence[Gain]) -> str:
         why = why_no_control(runs) or "the learners share no seed with no update"
         return f"How much of a gain comes from following drift is unknown, since {why}."
     interval = mean.interval()
-    worth = f"{_text(mean, LEVEL)} points"
+    worth = f"{estimate_text(mean, LEVEL)} points"
     if len(controlled) > 1:
         worth += f" on average over the {len(controlled)} learners"
     if interval and interval[0] > 0:

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 from vct107.utils.console import count
-from vct107_bench.results.blocks import Block, Heading, with_interval
+from vct107_bench.results.blocks import Answer, Block, Heading, with_interval
 from vct107_bench.results.comparing import Records, compared, paired_difference, spread_of
 from vct107_bench.results.records import grouped
 from vct107_bench.statistics.estimates import LEVEL, Interval
+from vct107_bench.studies.curriculum.protocols import EXAMPLE_ORDER, TASK_ORDER, TASK_PATH
 
 
 def report_examples(records: Records) -> Iterator[Block]:
@@ -16,7 +17,7 @@ def report_examples(records: Records) -> Iterator[Block]:
         score = group[0].settings.get("score")
         by = f", by {score}" if score else ""
         yield Heading(f"The order of examples{by}: {group[0].backbone} on {group[0].dataset}")
-        yield from compared(group, "plain")
+        yield from compared(group, EXAMPLE_ORDER, "plain")
         yield _learning_rates(group)
 
 
@@ -24,9 +25,9 @@ def report_tasks(records: Records) -> Iterator[Block]:
     """Compare each order of the earlier tasks with training on the target alone."""
     for group in _comparable_groups(records):
         yield Heading(f"The order of tasks before {group[0].dataset}, with {group[0].backbone}")
-        yield from compared(group, "target alone")
+        yield from compared(group, TASK_ORDER, "target alone")
         orders = grouped((r for r in group if r.method != "target alone"), lambda record: record.method)
-        yield from _widest_gap(orders)
+        yield from map(Answer, _widest_gap(orders))
 
 
 def report_path(records: Records) -> Iterator[Block]:
@@ -34,7 +35,7 @@ def report_path(records: Records) -> Iterator[Block]:
     for group in _comparable_groups(records):
         source = group[0].settings["source"]
         yield Heading(f"The path from {source} to {group[0].dataset}, with {group[0].backbone}")
-        yield from compared(group, "direct")
+        yield from compared(group, TASK_PATH, "direct")
         yield _learning_rates(group)
 
 

@@ -13,7 +13,7 @@ from vct107.utils.files import write_bytes
 from vct107.utils.url_secrets import without_secrets
 from vct107_bench.data.images import LabelledImages
 from vct107_bench.difficulty import KINDS
-from vct107_bench.results.blocks import Plot, short
+from vct107_bench.results.blocks import Plot, wrapped
 from vct107_bench.results.records import OF_PHOTOS
 from vct107_bench.studies.difficulty.profile import DifficultyProfile, Floats, mean_where
 from vct107_bench.utils.outputs import check_file
@@ -72,8 +72,10 @@ def _cells(values: Floats) -> list[float | str]:
 
 def _gallery_figure(profile: DifficultyProfile, examples: LabelledImages) -> Figure:
     """Draw a row of images for each kind, each with its label and its commonest held-out prediction."""
-    figure = Figure(figsize=(1.15 * _IMAGES_PER_KIND, 6.4), layout="constrained")
-    figure.suptitle("The clearest of each kind: its label, and below what most networks say without it")
+    more_lines = max(wrapped(label, 16).count("\n") for label in set(profile.examples.label))
+    height = 6.4 + 2 * 0.14 * more_lines * len(KINDS)  # In inches. Each image has two names below it.
+    figure = Figure(figsize=(1.15 * _IMAGES_PER_KIND, height), layout="constrained")
+    figure.suptitle("The clearest of each kind: its label → what most networks say without it")
     index_of = {image_id: index for index, image_id in enumerate(examples.id)}
     panels = figure.subfigures(len(KINDS), 1, squeeze=False)[:, 0]
     for kind, panel in zip(KINDS, panels, strict=True):
@@ -84,9 +86,8 @@ def _gallery_figure(profile: DifficultyProfile, examples: LabelledImages) -> Fig
             prediction = Counter(held_out_predictions).most_common(1)[0][0]
             axes = panel.add_subplot(1, _IMAGES_PER_KIND, column, xticks=[], yticks=[])
             axes.imshow(examples.image(index_of[profile.examples.id[row]]).resize((128, 128)))
-            axes.set_xlabel(
-                f"{short(profile.examples.label[row])[:16]}\n{short(prediction)[:16]}", fontsize=8
-            )
+            names = wrapped(profile.examples.label[row], 16), wrapped(prediction, 16)
+            axes.set_xlabel("\n→ ".join(names), fontsize=8)
     return figure
 
 

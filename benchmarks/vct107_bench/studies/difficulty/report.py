@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from vct107.utils.periods import in_order
 from vct107_bench.difficulty import KINDS
-from vct107_bench.results.blocks import Block, Heading, Spread, Table, points, short
+from vct107_bench.results.blocks import Answer, Block, Detail, Heading, Spread, Table, Terms, points, wrapped
 from vct107_bench.results.comparing import Records, spread_of, two_places
 from vct107_bench.results.naming import plot_of
 from vct107_bench.results.records import grouped
@@ -22,6 +22,13 @@ _MEASURES = {
     "learned": "Learned after (share of training)",
     "output_margin": "Output margin",
     "input_margin": "Input margin",
+}
+_TERMS = {
+    "held out": "Of a network that did not train on the image.",
+    "iteration learned": "The point in training from which the answer for an image no longer changes.",
+    "output margin": "How far the score of the network's answer lies above the next.",
+    "input margin": "About how much an image must change for the answer to change.",
+    "consensus": "How far the seeds agree on an image's label.",
 }
 
 
@@ -35,21 +42,34 @@ def report(records: Records) -> Iterator[Block]:
             f"{points(1 / group[0].details['classes'])}. Correlations are Spearman's, on held-out images."
         )
         columns = [_summary(profile) for profile in profiles]
-        names = [short(profile.first.backbone) for profile in profiles]
+        names = [profile.first.backbone for profile in profiles]
+        yield from map(_answer, names, columns)
         yield Table(["", *names], [[row, *(column[row] for column in columns)] for row in columns[0]])
+        yield Terms(_TERMS)
         for a, b in combinations(profiles, 2):
             rho = two_places([rank_correlation(a.held_out_depth[a.is_test], b.held_out_depth[b.is_test])])
             yield f"Test images' depths in {a.first.backbone} and {b.first.backbone} correlate at {rho}."
         for profile in profiles:
-            yield Heading(f"The examples of {profile.first.dataset} for {profile.first.backbone}")
+            yield Detail(f"The examples of {profile.first.dataset} for {profile.first.backbone}")
             threshold = profile.depth_threshold
             yield f"Depths run from 0 to {len(profile.probes)}, and those above {threshold:g} are high."
             yield _kinds_table(profile)
             yield _probes_table(profile)
+            yield Terms({"CKA": "How alike a layer's outputs are a quarter into training and at its end."})
             if len(set(profile.examples.period)) > 1:
                 yield "By period. The kinds are percentages of the images that have one."
                 yield _periods_table(profile)
             yield plot_of(profile.records, "depth", "What goes with depth", partial(_depth_figure, profile))
+
+
+def _answer(network: str, summary: dict[str, str]) -> Answer:
+    shallow, deep = (summary[f"accuracy at {depth} depth"].partition(" ")[0] for depth in ("low", "high"))
+    if not (shallow and deep):
+        return Answer(f"For {network}, the held-out images are all of low depth, or all of high depth.")
+    return Answer(
+        f"Of the held-out images, {network} gets {shallow}% right where its early layers settle the answer, "
+        f"and {deep}% where only its late layers do."
+    )
 
 
 def _summary(profile: DifficultyProfile) -> dict[str, str]:
@@ -141,5 +161,5 @@ def _depth_figure(profile: DifficultyProfile) -> Figure:
             lower, upper = np.array([np.quantile(group, [0.25, 0.75]) for group in groups]).T
             axes.fill_between(depths, lower, upper, alpha=0.2)
         axes.set(xlabel="Prediction depth", title=title)
-    figure.suptitle(f"{short(profile.first.backbone)} on held-out images: means, and the middle half")
+    figure.suptitle(f"{wrapped(profile.first.backbone, 70)} on held-out images: means, and the middle half")
     return figure

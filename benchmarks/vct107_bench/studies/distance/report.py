@@ -8,25 +8,30 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from vct107.utils.console import some
 from vct107_bench.results.blocks import (
+    Answer,
     Block,
+    Detail,
     Heading,
     Spread,
     Table,
     figures,
     hundredths,
     points,
-    short,
     with_interval,
+    wrapped,
 )
 from vct107_bench.results.comparing import Records, paired_difference, spread_of
+from vct107_bench.results.glossary import method_terms
 from vct107_bench.results.naming import plot_of
 from vct107_bench.results.records import ResultRecord, grouped
 from vct107_bench.statistics.estimates import LEVEL, Estimate, Interval, mean_of
 from vct107_bench.statistics.pairwise import Correlation, Floats, asymmetry, correlation
+from vct107_bench.studies.distance.protocols import TASK_DISTANCE
 
 _GAIN, _TRAINED = "gain", ("coupled", "uncoupled")
 _MOST_SHOWN = 3
@@ -82,6 +87,11 @@ def report(records: Records) -> Iterator[Block]:
         validation_gains = [_Matrix.of(run, tasks, "validation_gain") for run in validated]
         yield Heading(f"Distances between the tasks of {alike[0].dataset}")
         main = [m for m in distances if m.first.method in {"coupled", "otdd"}] or distances[:1]
+        yield from _best_sources([*validation_gains, *main, *distances], tasks)
+        if validated:
+            yield from map(Answer, _leads_of_best_sources(validated[0]))
+        yield method_terms(TASK_DISTANCE, [run[0] for run in runs])
+        yield Detail("Every pair of tasks")
         if len({record.settings["target"] for record in alike}) > 1:
             for matrix in main + gains:
                 yield from _matrix_table(matrix, tasks)
@@ -103,9 +113,6 @@ def report(records: Records) -> Iterator[Block]:
         for gain in gains:
             run = [r for r in alike if (r.method, r.backbone) == (_GAIN, gain.first.backbone)]
             yield from _gain_correlations(distances, gain, run)
-        yield from _best_sources([*validation_gains, *main, *distances], tasks)
-        if validated:
-            yield from _leads_of_best_sources(validated[0])
 
 
 def _matrix_table(matrix: _Matrix, tasks: list[str]) -> Iterator[Block]:
@@ -174,7 +181,7 @@ def _gain_correlations(distances: list[_Matrix], gain: _Matrix, run: Records) ->
     ]
     tuned, scratch = (spread_of(run, name).mean for name in ("accuracy", "scratch_accuracy"))
     chance = np.mean([1 / record.details["classes"] for record in run])
-    yield Heading(f"Does a distance foretell the gain of {gain.first.backbone}?")
+    yield Detail(f"Does a distance foretell the gain of {gain.first.backbone}?")
     yield (
         f"With {gain.first.details['shots']} images a class, it scores {points(tuned)}% after a source and "
         f"{points(scratch)}% from scratch. Chance is {points(chance)}."
@@ -213,11 +220,13 @@ def _best_sources(matrices: list[_Matrix], tasks: list[str]) -> Iterator[Block]:
         for rank, source in enumerate(order[: _MOST_SHOWN if len(targets) > 1 else None], 1):
             cells = [_cell(matrix, source, int(target)) for matrix in matrices]
             rows.append([tasks[target] if rank == 1 else "", f"{rank}. {tasks[source]}", *cells])
-    yield Heading("The best sources")
+    firsts = some([f"{row[1].removeprefix('1. ')} for {row[0]}" for row in rows if row[0]])
     if by_gain:
-        yield "Ranked by the points gained on the target's validation images."
+        basis = "Ranked by the points gained on the target's validation images."
     else:
-        yield f"Ranked by {matrices[0].name}: a guess, for want of every gain on validation images."
+        basis = f"Ranked by {matrices[0].name}: a guess, for want of every gain on validation images."
+    yield Answer(f"The first source to try is {firsts}.", basis)
+    yield "The best sources of each target:"
     yield Table(
         ["target", "source", *(matrix.name for matrix in matrices)], rows, left=2, name="best-sources"
     )
@@ -267,25 +276,31 @@ def _cell(matrix: _Matrix, source: int, target: int) -> str:
     return figures(spread.mean) + ("" if spread.sd is None else f" ± {spread.sd:.2g}")
 
 
-def _panels(number: int) -> tuple[Figure, list[Axes]]:
+def _panels(number: int, height_inches: float = 2.6) -> tuple[Figure, list[Axes]]:
     """Return a figure with `number` panels, up to four in a row."""
     columns, rows = min(4, number), math.ceil(number / 4)
-    figure = Figure(figsize=(0.8 + 3 * columns, 0.6 + 2.6 * rows), layout="constrained")
+    figure = Figure(figsize=(0.8 + 3 * columns, 0.6 + height_inches * rows), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(number)]
 
 
 def _heatmaps(matrices: list[_Matrix], tasks: list[str]) -> Figure:
-    """Plot each matrix's mean across seeds as a heatmap."""
-    figure, panels = _panels(len(matrices))
+    """Plot each matrix's mean across seeds as a heatmap. Those of one method share a colour scale."""
     indices, numbers = range(len(tasks)), [str(index + 1) for index in range(len(tasks))]
+    names = [wrapped(f"{number}. {task}", 28) for task, number in zip(tasks, numbers, strict=True)]
+    name_lines = len(names) * max(1 + name.count("\n") for name in names)
+    figure, panels = _panels(len(matrices), max(2.6, 0.6 + 0.15 * name_lines))
+    scales = {matrix.first.method: Normalize() for matrix in matrices}
+    means = [m.values.mean(axis=0) * (100 if m.first.method == _GAIN else 1) for m in matrices]
+    for method, scale in scales.items():
+        own = [values for values, m in zip(means, matrices, strict=True) if m.first.method == method]
+        scale.autoscale(np.ma.masked_invalid(np.append(own, 0)))  # Or rounding would look like a contrast.
     for number, (axes, matrix) in enumerate(zip(panels, matrices, strict=True)):
-        is_gain = matrix.first.method == _GAIN
-        values = matrix.values.mean(axis=0) * (100 if is_gain else 1)
-        figure.colorbar(axes.imshow(values, cmap="viridis_r" if is_gain else "viridis"), shrink=0.8)
-        names = [f"{short(task)[:20]} {n}" for task, n in zip(tasks, numbers, strict=True)]
-        axes.set(title=short(matrix.name), xticks=indices, xticklabels=numbers)
+        colours = "viridis_r" if matrix.first.method == _GAIN else "viridis"
+        image = axes.imshow(means[number], cmap=colours, norm=scales[matrix.first.method], aspect="auto")
+        figure.colorbar(image, shrink=0.8)
+        axes.set(title=wrapped(matrix.name, 28), xticks=indices, xticklabels=numbers)
         axes.set(yticks=indices, yticklabels=numbers if number % 4 else names)
-    figure.supxlabel("From the row's task to the column's")
+    figure.supxlabel("From the row's task to the column's. Each method has a unit of its own.")
     return figure
 
 
@@ -294,6 +309,6 @@ def _scatter(distances: list[_Matrix], gain: _Matrix) -> Figure:
     figure, panels = _panels(len(distances))
     for axes, matrix in zip(panels, distances, strict=True):
         axes.plot(matrix.values.mean(axis=0), 100 * gain.values.mean(axis=0), "o", markersize=4)
-        axes.set(xlabel=short(matrix.name), ylabel="Points gained")
+        axes.set(xlabel=wrapped(matrix.name, 28), ylabel="Points gained")
     figure.suptitle("A dot for each pair, and a colour for each target")
     return figure

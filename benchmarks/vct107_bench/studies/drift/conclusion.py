@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from vct107.utils.console import count, some
 from vct107_bench.results.blocks import hundredths, with_interval
+from vct107_bench.results.classes import in_class_order
 from vct107_bench.results.records import ResultRecord
 from vct107_bench.studies.drift.points import differs
 
@@ -18,12 +19,12 @@ def deciding_record(run: Sequence[ResultRecord]) -> ResultRecord:
 
 def conclusion(record: ResultRecord) -> str:
     """Say which classes drift, and whether their distance grows with time and foretells their loss."""
-    points, opening = record.details["classes"], f"Conclusion, by the {record.method} distance:"
+    points, opening = record.details["classes"], f"By the {record.method} distance,"
     tested = {point["name"] for point in points if point["testable"]}
     if not tested:
         return f"{opening} there are too few owners to tell drift from a change of owners."
     classes = count(len(tested), "class", "classes")
-    drifting = sorted({point["name"] for point in points if differs(point)})
+    drifting = in_class_order({point["name"] for point in points if differs(point)})
     if not drifting:
         return (
             f"{opening} no drift is shown in the {classes} tested, since shuffled owners give distances as "

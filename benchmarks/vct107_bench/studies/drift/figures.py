@@ -1,5 +1,6 @@
 """The drift study's figures, each with a panel for each distance."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
@@ -9,7 +10,8 @@ from matplotlib.figure import Figure
 
 from vct107_bench.data.gaps import TimeUnit, gap_groups
 from vct107_bench.data.images import NO_TOPIC
-from vct107_bench.results.blocks import Plot, short
+from vct107_bench.results.blocks import Plot, wrapped
+from vct107_bench.results.classes import in_class_order
 from vct107_bench.results.naming import plot_of
 from vct107_bench.results.records import ResultRecord
 from vct107_bench.studies.drift.correlations import against_loss
@@ -49,14 +51,18 @@ def plots(run: Sequence[ResultRecord]) -> Iterator[Plot]:
 
 
 def _figure(run: Sequence[ResultRecord], draw: Panel, title: str) -> Figure:
-    topics = sorted({point["topic"] for point in run[0].details["classes"]})
-    figure = Figure(figsize=(1.4 + 2.5 * len(run), max(2.9, 0.2 * len(topics))), layout="constrained")
-    for axes, record in zip(figure.subplots(1, len(run), squeeze=False)[0], run, strict=True):
+    topics = in_class_order({point["topic"] for point in run[0].details["classes"]})
+    labels, columns = [wrapped(topic, 24) for topic in topics], min(2, len(run))
+    rows, legend_lines = math.ceil(len(run) / columns), len(labels) + "".join(labels).count("\n")
+    size = 1.4 + 2.7 * columns, max(0.6 + 2.3 * rows, 0.2 * legend_lines)
+    figure = Figure(figsize=size, layout="constrained")
+    for number, record in enumerate(run, 1):
+        axes = figure.add_subplot(rows, columns, number)
         for topic in topics:
             draw(axes, record, topic)
-    figure.suptitle(f"{short(run[0].dataset)}\n{title}", fontsize=8)
+    figure.suptitle(f"{wrapped(run[0].dataset, 15 + 30 * columns)}\n{title}", fontsize=9)
     if len(topics) > 1:
-        figure.legend(figure.axes[0].lines, [*map(short, topics)], loc="outside right center", fontsize=8)
+        figure.legend(figure.axes[0].lines, labels, loc="outside right center", fontsize=8)
     return figure
 
 
@@ -69,7 +75,7 @@ def _is_corrected(record: ResultRecord) -> bool:
 
 
 def _axis_name(record: ResultRecord) -> str:
-    return f"{record.method} less its null" if _is_corrected(record) else record.method
+    return f"{record.method} distance" + (", corrected" if _is_corrected(record) else "")
 
 
 def _loss_panel(level: str, key: str, axes: Axes, record: ResultRecord, topic: str) -> None:

@@ -8,34 +8,42 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from vct107_bench.results.blocks import (
+    Answer,
     Block,
+    Detail,
     Heading,
     Spread,
     Table,
+    Terms,
     hundredths,
     points,
-    short,
     with_interval,
+    wrapped,
 )
 from vct107_bench.results.comparing import (
     Records,
     compared,
     estimate_text,
+    gains_in_words,
     missing_intervals,
     spread_of,
     two_places,
 )
+from vct107_bench.results.glossary import method_terms, metric_terms
 from vct107_bench.results.naming import plot_of
-from vct107_bench.results.periods import classes_left_out
+from vct107_bench.results.periods import left_out_detail
 from vct107_bench.results.records import ResultRecord, best_of_each_method, grouped
 from vct107_bench.studies.forgetting.effects import (
     class_correlation,
     gain_in_final_accuracy,
     task_correlation,
 )
+from vct107_bench.studies.forgetting.protocols import GENERATIONS, TASK_SEQUENCE
+from vct107_bench.studies.shared.words import CORRELATION
 
 _METHOD_ORDER = {"plain": 0, "frozen": 1, "l2": 2}  # The other strategies follow by name.
 _METRICS = ["old_tasks", "new_tasks", "forgetting"]
+_NOTE = "Forgetting is the fall in accuracy on earlier tasks. Remedies are compared on all tasks at the end."
 _STAGE_MEASURES = {
     "cka": "CKA of task 1, before and after",
     "before_with_after": "task 1 before, task 1 after",
@@ -67,8 +75,10 @@ def report(records: Records) -> Iterator[Block]:
         yield from _strategies_table(runs, best)
         if timeline := first.details.get("timeline"):
             yield "Each class weighs the same."
-            yield from classes_left_out(timeline, "Each period is tested on the classes that count in it.")
+            yield from left_out_detail(timeline, "Each period is tested on the classes that count in it.")
+        yield Detail("Where in the network does the second task change things?")
         yield "Across task 2, by stage from the input up. The last three compare subspaces."
+        yield Terms({"CKA": "How alike a stage's outputs are: 1 if they are the same, and 0 if unrelated."})
         yield _stages_table(best, n_stages=len(first.details["cka"]))
         yield plot_of(
             group, "stages", "What the second task does to each stage", partial(_stages_figure, best)
@@ -94,12 +104,14 @@ def report_similarity(records: Records) -> Iterator[Block]:
             [name, with_interval(rho.value, rho.interval(within=(-1, 1)), hundredths) if rho else ""]
             for name, rho in correlations.items()
         ]
+        found = " ".join(f"The correlation of {name} is {rho}." for name, rho in rows if rho)
+        yield Answer(found or "There are too few pairs of tasks for a correlation.", CORRELATION)
         yield Table(["", "correlation"], rows, name="similarity")
         yield from missing_intervals(correlations.values())
         blends = grouped((r for r in group if r.settings["ahead"] == 1), lambda r: r.settings["blend"])
         blends.sort(key=lambda run: run[0].settings["blend"])
         rows = [[f"{run[0].settings['blend']:.0%}", str(spread_of(run, "forgetting"))] for run in blends]
-        yield Table(["the next task's share of a blended image", "forgetting"], rows, name="blends")
+        yield Table(["the next task's share of a blended image", "forgetting (points)"], rows, name="blends")
         yield plot_of(
             group, "similarity", "Forgetting and similarity", partial(_similarity_figure, pairs, blends)
         )
@@ -109,8 +121,9 @@ def report_generations(records: Records) -> Iterator[Block]:
     """Compare generations of forgetting and relearning with one long training."""
     for group in _comparable_groups(records):
         yield Heading(f"Forgetting on purpose: {group[0].backbone} on {group[0].dataset}")
-        yield from compared(group, "long")
+        yield from compared(group, GENERATIONS, "long")
         if probes := [record.details["probes"] for record in group if "probes" in record.details]:
+            yield Detail("What does a reset damage?")
             yield "Training accuracy of the first generation once damaged. Hard is the tenth of least margin."
             yield _damage_table(probes)
 
@@ -146,7 +159,20 @@ def _strategies_table(runs: Sequence[Records], best: Sequence[Records]) -> Itera
         gains.append(gain_in_final_accuracy(run, runs[0]) if has_baseline else None)
         metrics = [str(spread_of(run, metric)) for metric in _METRICS]
         rows.append([name, *metrics, estimate_text(gains[-1]), f"{run[0].details['stored_beside']:,}"])
-    yield Table(["method", *_METRICS, "all tasks, against plain (95%)", "stored numbers"], rows)
+    forgotten = points(spread_of(runs[0], "forgetting").mean)
+    remedies = gains_in_words(dict(zip(map(_run_name, runs), gains, strict=True)), "plain")
+    yield Answer(
+        f"With {_run_name(runs[0])} training, forgetting is {forgotten} points. {remedies}".strip(), _NOTE
+    )
+    header = [
+        "method",
+        *map(TASK_SEQUENCE.column, _METRICS),
+        "all tasks, against plain (95%)",
+        "stored numbers",
+    ]
+    yield Table(header, rows)
+    yield metric_terms(TASK_SEQUENCE, _METRICS)
+    yield method_terms(TASK_SEQUENCE, [run[0] for run in runs])
     yield from missing_intervals(gains)
 
 
@@ -186,7 +212,7 @@ def _stages_figure(runs: Sequence[Records]) -> Figure:
             spread = values.std(axis=0, ddof=1) if len(run) > 1 else None
             axes.errorbar(stages, values.mean(axis=0), spread, marker="o", capsize=2, label=label)
         axes.set(title=title, xlabel="Stage", xticks=stages, ylim=(0, 1.03))
-    figure.suptitle(f"{short(runs[0][0].dataset)}: CKA, and the similarity of subspaces")
+    figure.suptitle(f"{wrapped(runs[0][0].dataset, 100)}: CKA, and the similarity of subspaces")
     figure.legend(loc="outside right center", fontsize=8)
     return figure
 

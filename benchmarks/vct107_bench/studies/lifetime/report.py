@@ -8,12 +8,23 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from vct107.utils.console import some
-from vct107_bench.results.blocks import Block, Heading, Table, figures, short, with_interval
+from vct107_bench.results.blocks import (
+    Answer,
+    Block,
+    Detail,
+    Heading,
+    Table,
+    Terms,
+    figures,
+    points,
+    with_interval,
+    wrapped,
+)
 from vct107_bench.results.naming import plot_of
-from vct107_bench.results.periods import classes_left_out, in_parts, label_periods
+from vct107_bench.results.periods import label_periods, left_out_detail
 from vct107_bench.results.records import ResultRecord
 from vct107_bench.studies.lifetime.designs import COSTS, DesignResult, designs_by_chip
-from vct107_bench.studies.lifetime.protocols import WITH_HINDSIGHT
+from vct107_bench.studies.lifetime.protocols import IN_SERVICE, WITH_HINDSIGHT
 
 _MARKS = "osD^vP"
 _MOST_PERIODS_BESIDE_COSTS = 3
@@ -24,7 +35,10 @@ def report(records: Sequence[ResultRecord]) -> Iterator[Block]:
     for designs in designs_by_chip(records):
         first = designs[0].first
         settings, details = first.settings, first.details
-        yield Heading(f"Lifetime of {first.backbone}, wired in, on {first.dataset}")
+        yield Heading(
+            f"Which chip stays accurate? Lifetime of {first.backbone}, wired in, on {first.dataset}"
+        )
+        yield _answer(designs)
         yield _labels_used(first)
         kind = "Balanced accuracy" if "left_out" in details else "Accuracy"
         yield (
@@ -33,13 +47,32 @@ def report(records: Sequence[ResultRecord]) -> Iterator[Block]:
             f"at {settings['bits']} bits, {settings['node_nm']:g} nm and {settings['fps']:g} frames a second."
         )
         yield from _tables(designs)
+        methods = [design.first.method for design in designs]
+        yield Terms({name: meaning for name, meaning in IN_SERVICE.explained.items() if name in methods})
         yield from _missing_intervals(designs)
         for period, labels in details.get("not_yet_learned", {}).items():
             yield f"No design could have learned these before {period}, so they are wrong: {some(labels)}."
-        yield from classes_left_out(details, "A design that has not learned a new class gets it wrong.")
-        yield from _notes_on_costs(designs)
         plotted = [record for design in designs for record in design.records]
         yield plot_of(plotted, "costs", "Measured accuracy against estimated cost.", partial(_plot, designs))
+        yield Detail("About the estimates of cost")
+        yield from _notes_on_costs(designs)
+        yield from left_out_detail(details, "A design that has not learned a new class gets it wrong.")
+
+
+def _answer(designs: Sequence[DesignResult]) -> Answer:
+    best, *others = sorted(designs, key=lambda design: -design.worst_accuracy)
+    text = (
+        f"In its worst period, {best.name} scores {points(best.worst_accuracy)}%, with an estimated area of "
+        f"{figures(best.cost('area_mm2'))} mm²."
+    )
+    if not others:
+        return Answer(text)
+    return Answer(
+        f"{text} That is the highest of {len(designs)} designs, and the lowest is "
+        f"{points(others[-1].worst_accuracy)}%, of {others[-1].name}.",
+        "These are the measured figures, and chance plays a part in their order. --floor tests which "
+        "designs hold an accuracy.",
+    )
 
 
 def _labels_used(record: ResultRecord) -> str:
@@ -60,20 +93,23 @@ def _labels_used(record: ResultRecord) -> str:
 
 def _tables(designs: Sequence[DesignResult]) -> Iterator[Table]:
     periods = designs[0].first.details["periods"]
-    rows = [
-        [
-            design.name,
-            *(with_interval(each.value, each.interval(within=(0, 1))) for each in design.accuracies.values()),
-            *(figures(design.cost(cost)) for cost in COSTS),
-            f"{design.first.stored_parameters:,}",
-        ]
+    names = [design.name for design in designs]
+    accuracies = [
+        [with_interval(each.value, each.interval(within=(0, 1))) for each in design.accuracies.values()]
         for design in designs
     ]
-    table = Table(["design", *periods, *COSTS.values(), "numbers kept off the chip"], rows)
+    header = ["design", *COSTS.values(), "numbers kept off the chip"]
+    rows = [
+        [design.name, *(figures(design.cost(cost)) for cost in COSTS), f"{design.first.stored_parameters:,}"]
+        for design in designs
+    ]
     if len(periods) > _MOST_PERIODS_BESIDE_COSTS:
-        yield from in_parts(table)
+        yield Table(["period", *names], [*zip(periods, *accuracies, strict=True)])
     else:
-        yield table
+        header[1:1] = periods
+        for row, own in zip(rows, accuracies, strict=True):
+            row[1:1] = own
+    yield Table(header, rows)
 
 
 def _missing_intervals(designs: Sequence[DesignResult]) -> Iterator[str]:
@@ -114,7 +150,7 @@ def _plot(designs: Sequence[DesignResult]) -> Figure:
         positions = np.arange(len(periods)) + 0.04 * (number - len(designs) / 2)
         accuracies = design.accuracies.values()
         by_period.plot(
-            positions, [100 * each.value for each in accuracies], label=short(design.name), **style
+            positions, [100 * each.value for each in accuracies], label=wrapped(design.name, 24), **style
         )
         for position, accuracy in zip(positions, accuracies, strict=True):
             if interval := accuracy.interval(within=(0, 1)):
@@ -130,6 +166,6 @@ def _plot(designs: Sequence[DesignResult]) -> Figure:
     by_cost[-1].set_xticks([0, *10.0 ** np.arange(3, 10)])
     by_cost[-1].set_xlim(-500, 3 * max(1000, *(design.cost("rewritable_bytes") for design in designs)))
     by_cost[-1].xaxis.set_major_formatter(EngFormatter(sep=""))
-    figure.suptitle(f"{short(first.backbone)}, wired in, on {short(first.dataset)}")
+    figure.suptitle(wrapped(f"{first.backbone}, wired in, on {first.dataset}", 120))
     figure.legend(loc="outside right center")
     return figure

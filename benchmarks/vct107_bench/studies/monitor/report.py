@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from vct107_bench.results.blocks import Block, Heading, Table, points, short
+from vct107_bench.results.blocks import Answer, Block, Heading, Table, Terms, points, wrapped
 from vct107_bench.results.comparing import estimate_text, missing_intervals, paired_difference, spread_of
 from vct107_bench.results.naming import plot_of
-from vct107_bench.results.periods import classes_left_out
+from vct107_bench.results.periods import left_out_detail
 from vct107_bench.results.records import ResultRecord, grouped
 from vct107_bench.statistics.estimates import LEVEL, Estimate
 from vct107_bench.statistics.permutation import holm
+from vct107_bench.studies.monitor.protocols import LABEL_BUDGET
 from vct107_bench.studies.monitor.run import ADVISED, EVEN, NO_LABELS
 
 Records = Sequence[ResultRecord]
@@ -59,22 +60,35 @@ def report(records: Records) -> Iterator[Block]:
         if not (gains := gains_by_budget(run)):
             continue
         baseline = spread_of([record for record in run if record.method == NO_LABELS], "later_accuracy")
-        yield Heading(f"Back-test of monitor on {run[0].dataset}, with {run[0].backbone}")
+        yield Heading(f"Do new labels pay? Back-test of monitor on {run[0].dataset}, with {run[0].backbone}")
+        yield _answer(run, gains)
         yield (
-            f"With no new labels, the later periods score {points(baseline.mean)}. Points gained, each with "
+            f"With no new labels, the later periods score {points(baseline.mean)}%. Points gained, each with "
             "its 95% interval over the test images' owners and the seeds:"
         )
         rows = [[f"{budget:,}", *map(estimate_text, gain)] for budget, gain in gains.items()]
-        yield Table(["labels a period", EVEN, ADVISED, "advised - even"], rows, left=0)
+        yield Table(["labels a period", EVEN, ADVISED, "advised less even"], rows, left=0)
+        yield Terms({way: LABEL_BUDGET.explained[way] for way in (EVEN, ADVISED)})
         yield from missing_intervals(estimate for gain in gains.values() for estimate in gain)
-        yield from classes_left_out(run[0].details, "A new class counts as wrong until it gets labels.")
-        if any(any(record.details["alarms"]) for record in run):
-            yield from _conclusion(gains)
-        else:
-            yield "No class raised an alarm, so the advice was to spread the labels evenly."
         yield plot_of(
-            run, "gain", "Accuracy gained against the labels spent", partial(_plot, gains, run[0].dataset)
+            run,
+            "gain",
+            "Accuracy gained against the labels spent, with 95% intervals",
+            partial(_plot, gains, run[0].dataset),
         )
+        yield from left_out_detail(run[0].details, "A new class counts as wrong until it gets labels.")
+
+
+def _answer(records: Records, gains: dict[int, Gains]) -> Answer:
+    budget = max(gains)
+    sentences = [
+        f"Spread evenly, {budget:,} labels a period gain {estimate_text(gains[budget].even)} points."
+    ]
+    if any(any(record.details["alarms"]) for record in records):
+        sentences += _conclusion(gains)
+    else:
+        sentences.append("No class raised an alarm, so the advice was to spread the labels evenly.")
+    return Answer(" ".join(sentences), "The advice is the monitor command's, on which classes to label.")
 
 
 def _conclusion(gains: dict[int, Gains]) -> Iterator[str]:
@@ -88,11 +102,12 @@ def _conclusion(gains: dict[int, Gains]) -> Iterator[str]:
 
 def _plot(gains: dict[int, Gains], dataset: str) -> Figure:
     figure = Figure(figsize=(5, 3.5), layout="constrained")
-    axes = figure.add_subplot(xlabel="Labels a period", ylabel="Points gained", title=short(dataset))
+    axes = figure.add_subplot(xlabel="Labels a period", ylabel="Points gained", title=wrapped(dataset))
     even, advised, _ = zip(*gains.values(), strict=True)
-    for way, marker, estimates in ((EVEN, "s", even), (ADVISED, "o", advised)):
+    apart = max(gains) / 150  # So that the two intervals of a budget do not hide each other.
+    for way, marker, estimates, shift in ((EVEN, "s", even, -apart), (ADVISED, "o", advised, apart)):
         means, errors = [0, *(100 * gain.value for gain in estimates)], [0, *map(_reach, estimates)]
-        axes.errorbar([0, *gains], means, errors, marker=marker, capsize=2, label=way)
+        axes.errorbar(np.add([0, *gains], shift), means, errors, marker=marker, capsize=2, label=way)
     axes.legend()
     return figure
 

@@ -7,15 +7,23 @@ from itertools import product
 
 import numpy as np
 
-from vct107.utils.console import count
+from vct107.utils.console import count, some
 from vct107.utils.files import digest
-from vct107_bench.results.blocks import Block, Heading, Spread, Table, points
-from vct107_bench.results.comparing import Records, estimate_text, missing_intervals, paired_difference
+from vct107_bench.results.blocks import Answer, Block, Detail, Heading, Spread, Table, points
+from vct107_bench.results.comparing import (
+    Records,
+    estimate_text,
+    gains_in_words,
+    missing_intervals,
+    paired_difference,
+)
+from vct107_bench.results.glossary import method_terms
 from vct107_bench.results.naming import plot_of
 from vct107_bench.results.rank_maps import Grid, rank_maps
 from vct107_bench.results.records import ResultRecord, grouped
 from vct107_bench.statistics.estimates import Estimate
 from vct107_bench.studies.peft.differences import task_mean_difference
+from vct107_bench.studies.peft.protocols import BUDGETED_TRANSFER
 
 _REFERENCE = "lora-ar"
 _GROUPS = "natural", "specialized", "structured"
@@ -31,17 +39,36 @@ def report(records: Records) -> Iterator[Block]:
                 alike, lambda r: (r.method, _budget(r), r.settings.get("tasks"), r.settings.get("tuned_at"))
             )
         )
-        yield Heading(f"Fine-tuning {first.backbone} on {count(len(tasks), 'task')}")
+        names = [task.dataset for task in tasks.values()]
+        yield Heading(f"Fine-tuning {first.backbone} on {count(len(tasks), 'task')}: {some(names)}")
         yield (
             f"Test accuracy in percent after {count(first.settings['epochs'], 'epoch')} at "
             f"{first.settings['size']} px, ± standard deviation across seeds. Parameters are the mean of "
             "those that trained, beside the head."
         )
+        yield from _highest(rows, tasks)
         yield from _by_budget(rows, tasks)
-        compared = _at_main_budget(rows)
-        yield _by_task(compared, tasks)
+        yield method_terms(BUDGETED_TRANSFER, [row[0] for row in rows])
         yield from _differences(rows, tasks)
+        compared = _at_main_budget(rows)
+        yield Detail("Task by task")
+        yield _by_task(compared, tasks)
         yield from _rank_plots([row for row in compared if row[0].method == _REFERENCE])
+
+
+def _name(row: Records) -> str:
+    return f"{row[0].method} at {_budget(row[0]):,}" if _budget(row[0]) else row[0].method
+
+
+def _highest(rows: list[list[ResultRecord]], tasks: dict[str, ResultRecord]) -> Iterator[Answer]:
+    """Name the method and budget with the highest mean over the tasks."""
+    means = {_name(row): np.mean([*seeds.values()]) for row in rows if (seeds := _accuracies(row, tasks))}
+    if not means:
+        yield Answer("No method has run on every task yet.")
+        return
+    best = max(means, key=means.__getitem__)
+    note = "The number after a method is its budget of parameters."
+    yield Answer(f"The highest mean accuracy over the tasks is {points(means[best])}%, of {best}.", note)
 
 
 def report_ageing(records: Records) -> Iterator[Block]:
@@ -57,7 +84,7 @@ def report_ageing(records: Records) -> Iterator[Block]:
                 continue
             means = [points(Spread.of(r.metrics["drop"] for r in run).mean) for run in (adapted, probe)]
             yield Heading(f"Does an adapter age faster than a probe on {probe[0].dataset}?")
-            yield (
+            yield Answer(
                 f"Between periods, the adapter drops {means[0]} points and the probe {means[1]}. "
                 f"{_ageing_verdict(difference)}"
             )
@@ -158,20 +185,24 @@ def _differences(rows: list[list[ResultRecord]], tasks: dict[str, ResultRecord])
     references = {_budget(row[0]): row for row in rows if row[0].method == _REFERENCE}
     if not references:
         return
-    table, differences = [], []
+    table, differences, names = [], [], []
     for row in rows:
         if row[0].method == _REFERENCE:
             continue
         if reference := references.get(_budget(row[0]) or next(iter(references))):
             differences.append(task_mean_difference(row, reference, [*tasks]))
+            names.append(_name(row))
             cells = [_validation_difference(row, reference, tasks), estimate_text(differences[-1])]
             table.append([row[0].method, f"{_budget(reference[0]):,}", *cells])
     if table:
+        if words := gains_in_words(dict(zip(names, differences, strict=True)), _REFERENCE):
+            yield Answer(words)
+        yield Detail(f"Each method against {_REFERENCE}")
         yield (
             f"The task mean less that of {_REFERENCE}. On test, each has its own 95% interval, over the "
             "images' owners and the seeds. Validation has none, since its predictions are not stored."
         )
-        yield Table(["method", "budget", "validation", "test"], table, name="differences")
+        yield Table(["method", "budget", "validation (points)", "test (points)"], table, name="differences")
         yield from missing_intervals(differences)
 
 
@@ -187,12 +218,12 @@ def _rank_plots(rows: list[list[ResultRecord]]) -> Iterator[Block]:
         for run in grouped(row, lambda record: record.photos_hash):
             ranks = {name: float(np.mean([r.details["ranks"].get(name, 0) for r in run])) for name in layers}
             grids[run[0].dataset] = Grid.of(ranks, layers)
-        names = list(grids)
+        names, highest_rank = list(grids), max(np.nanmax(grid.ranks) for grid in grids.values())
         for start in range(0, len(names), _MAPS_PER_FIGURE):
             page = {name: grids[name] for name in names[start : start + _MAPS_PER_FIGURE]}
             yield plot_of(
                 row,
                 f"ranks-{start // _MAPS_PER_FIGURE + 1}",
                 f"The ranks of {_REFERENCE}.",
-                partial(rank_maps, page),
+                partial(rank_maps, page, highest_rank),
             )

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from vct107_bench.results.blocks import Block, Heading, Table
+from vct107_bench.results.blocks import Answer, Block, Heading, Table
 from vct107_bench.results.naming import plot_of
 from vct107_bench.results.records import ResultRecord
+from vct107_bench.studies.shared.words import CORRELATION
 
 _MEASURES = {
     "rho_deviation": "Spearman: a layer's deviation of weights, and its mean score",
@@ -24,6 +25,7 @@ def report(records: Sequence[ResultRecord]) -> Iterator[Block]:
     for record in records:
         details = record.details
         yield Heading(f"Sensitivity on {record.dataset}: {record.backbone}")
+        yield _answer(record)
         yield Table(
             ["", "value"],
             [[_MEASURES[name], f"{v:z.2f}"] for name, v in record.metrics.items()],
@@ -50,6 +52,17 @@ def report(records: Sequence[ResultRecord]) -> Iterator[Block]:
         yield plot_of(
             [record], "sensitivity-shift", "Random weights, tuned alone.", partial(_shift_figure, details)
         )
+
+
+def _answer(record: ResultRecord) -> Answer:
+    claims = {
+        "r_shift": "A weight's first gradient step correlates with its shift in tuning at {:z.2f}.",
+        "rho_deviation": "A layer's uncorrected score correlates with the scale of its weights at {:z.2f}.",
+    }
+    sentences = [
+        claim.format(record.metrics[name]) for name, claim in claims.items() if name in record.metrics
+    ]
+    return Answer(" ".join(sentences) or "The scores do not vary, so nothing correlates.", CORRELATION)
 
 
 def _new_figure(**labels: str) -> tuple[Figure, Any]:

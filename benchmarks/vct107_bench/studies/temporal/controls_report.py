@@ -1,11 +1,14 @@
 """The report of the verdict on ageing, and of the controls behind it."""
 
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from vct107.utils.console import count, some
 from vct107_bench.ageing.losses import LOSSES
-from vct107_bench.results.blocks import Block, Heading, Table, points, with_interval
+from vct107_bench.results.blocks import Answer, Block, Heading, Table, Terms, points, with_interval
+from vct107_bench.results.glossary import metric_terms
 from vct107_bench.results.records import ResultRecord
+from vct107_bench.studies.temporal.protocols import CONTROLS
 
 _STEPS = {
     "raw": "none: split at random",
@@ -14,6 +17,17 @@ _STEPS = {
     "matched": "and training sets matched",
 }
 _FIRST_VERSION_WITH_A_VERDICT = 3
+_TONES: dict[str, Literal["good", "bad"]] = {"stable": "good", "ageing": "bad"}
+_NOTE = (
+    "A linear probe is a simple classifier on a fixed pretrained network. Points are percentage points of "
+    "accuracy, in which each class weighs the same, and a loss below 0 is a gain. In brackets is the 95% "
+    "interval."
+)
+_STEP_TERMS = {
+    "owners kept apart": "No photographer or other source has images in both training and test.",
+    "copies removed": "An image that nearly repeats an earlier one is left out.",
+    "training sets matched": "The two periods' models get as many images, of as many owners.",
+}
 
 
 def report(records: Sequence[ResultRecord]) -> Iterator[Block]:
@@ -23,7 +37,9 @@ def report(records: Sequence[ResultRecord]) -> Iterator[Block]:
         if record.protocol_version < _FIRST_VERSION_WITH_A_VERDICT:
             yield from _drops(record)
             continue
-        yield str(record.details["finding"])
+        yield Answer(
+            record.details["finding"], _NOTE, _TONES.get(record.details.get("verdict", ""), "unsure")
+        )
         if record.details["controls"]:
             yield from _controls(record)
 
@@ -35,7 +51,9 @@ def _controls(record: ResultRecord) -> Iterator[Block]:
         intervals = [losses[name]["interval"] if step == "matched" else None for name in LOSSES]
         values = [losses[name]["value"] for name in LOSSES]
         rows.append([_STEPS[step], *map(with_interval, values, intervals)])
-    yield Table(["control", "loss since training", "recoverable loss"], rows)
+    yield Table(["control", *map(CONTROLS.column, LOSSES)], rows)
+    yield metric_terms(CONTROLS, LOSSES)
+    yield Terms(_STEP_TERMS)
     yield (
         f"These are points of balanced accuracy. The probes, of up to {record.settings['shots']:,} images a "
         f"class, are cross-validated on {count(details['photos'], 'image')} of the classes that both periods "
@@ -51,7 +69,7 @@ def _controls(record: ResultRecord) -> Iterator[Block]:
 
 def _drops(record: ResultRecord) -> Iterator[Block]:
     """Yield what a record of an earlier protocol holds: the drop of a ridge probe under each control."""
-    yield "This record has no verdict. For one, run `vct107 bench temporal` again."
+    yield Answer("This record has no verdict. For one, run `vct107 bench temporal` again.", tone="unsure")
     rows = [
         [name.removeprefix("drop_").replace("_", " "), points(value)]
         for name, value in record.metrics.items()

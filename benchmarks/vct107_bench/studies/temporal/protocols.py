@@ -1,6 +1,7 @@
 """How the records of `vct107 bench temporal` are scored, ranked and reported."""
 
-from vct107_bench.results.protocols import Protocol
+from vct107_bench.results.protocols import Protocol, Term
+from vct107_bench.studies.shared.words import SHOTS, TRAINING
 
 CONTROLS = Protocol(
     "controls",
@@ -8,6 +9,22 @@ CONTROLS = Protocol(
     study="temporal",
     ranked=False,
     report="vct107_bench.studies.temporal.controls_report:report",
+    title="the verdict on ageing",
+    about="A loss may only seem to come from time. Each row takes away one more rival explanation, and the "
+    "verdict goes by the last row.",
+    terms={
+        "loss_since_training": Term(
+            "loss since training",
+            "The first period's model's accuracy in its own period, less that in the last one. Below 0, it "
+            "does better in the last.",
+            "points",
+        ),
+        "recoverable_loss": Term(
+            "recoverable loss",
+            "What a model of the last period gains there on the first period's, with as many labels.",
+            "points",
+        ),
+    },
 )
 PERIOD_MATRIX = Protocol(
     "period-matrix",
@@ -16,6 +33,34 @@ PERIOD_MATRIX = Protocol(
     metrics=("mean", "in_domain", "drop"),
     weighting="period_pairs",
     report="vct107_bench.studies.temporal.report:report",
+    title="a model for each period",
+    about="A model is trained on each period alone, and tested on every period.",
+    terms={
+        "mean": Term("mean accuracy", "The mean over all pairs of a training and a test period."),
+        "in_domain": Term("own period", "The mean accuracy of a model in the period that it was trained on."),
+        "next_period": Term("next period", "The mean accuracy in the period after the model's own."),
+        "backward": Term("earlier periods", "The mean accuracy in the periods before the model's own."),
+        "forward": Term("later periods", "The mean accuracy in the periods after the model's own."),
+        "worst": Term("worst pair", "The lowest accuracy of any model in any period."),
+        "drop": Term(
+            "drop",
+            "The thesis's figure: how much worse a model does than the test period's own, as the mean over "
+            "all pairs of periods, in both directions.",
+            "points",
+        ),
+        "plain_mean": Term("plain mean", "The mean accuracy if images weigh alike, rather than classes."),
+    },
+    explained={
+        "linear-probe": "A logistic regression on the embeddings of a fixed backbone.",
+        "sgd-probe": "A linear classifier on a fixed backbone, trained on augmented images.",
+        "fine-tune": "The whole pretrained network is trained further.",
+        "scratch": "A ResNet-18 that is trained from random weights.",
+        "zero-shot": "A model that goes by the classes' names, and is not trained.",
+        "lora-ar": "Small adapters are trained inside a fixed backbone.",
+        "probe": "A logistic regression on the backbone without adapters.",
+        **SHOTS,
+        **TRAINING,
+    },
 )
 
 PROTOCOLS = (CONTROLS, PERIOD_MATRIX)  # The verdict is reported first.

@@ -9,86 +9,145 @@ from matplotlib.figure import Figure
 
 from vct107.utils.console import count
 from vct107_bench.data.gaps import TimeUnit, gap_groups, mean_dates
-from vct107_bench.results.blocks import Block, Heading, Spread, Table, short
-from vct107_bench.results.heat_map import (
-    Run,
-    heat_map,
-    losses_of,
-    matrices_of,
-    models_of,
-)
-from vct107_bench.results.matrix import Matrix, known_mean, summarise
+from vct107_bench.results.blocks import Answer, Block, Detail, Heading, Spread, Table, points, wrapped
+from vct107_bench.results.comparing import drop_of, estimate_text
+from vct107_bench.results.glossary import method_terms, metric_terms, names_of
+from vct107_bench.results.heat_map import Run, Scales, losses_of, matrices_of, matrix_plot, models_of
+from vct107_bench.results.matrix import Matrix, summarise
 from vct107_bench.results.naming import plot_of, slug
-from vct107_bench.results.periods import classes_left_out, in_parts
+from vct107_bench.results.periods import in_parts, left_out_detail
 from vct107_bench.results.records import ResultRecord, grouped
 from vct107_bench.studies.peft.report import report_ageing
+from vct107_bench.studies.temporal.class_report import class_report
+from vct107_bench.studies.temporal.protocols import PERIOD_MATRIX
 
 _METRICS = ["mean", "in_domain", "next_period", "backward", "forward", "worst", "drop", "plain_mean"]
-_CLASSES_SHOWN = 10
 _PAIRWISE = "Two periods are compared on the classes that count in both."
+_MOST_PERIODS_IN_A_TERMINAL = 12  # Of a whole matrix. With more, a terminal gets a row for each period.
+_MOST_GAPS_IN_A_TERMINAL = 22
 
 
 def report(records: Sequence[ResultRecord]) -> Iterator[Block]:
-    """Yield the matrix of the run with the most shots, then every run's metrics and figures."""
+    """Yield the answer and matrix of the run with the most shots, then every run's metrics and figures."""
     runs = sorted(
         grouped(records, lambda record: record.config_hash), key=lambda run: -run[0].settings.get("shots", 0)
     )
-    first, periods = runs[0], runs[0][0].details["periods"]
-    yield Heading(f"Temporal study of {first[0].dataset}")
-    details = first[0].details
-    kind = "Balanced accuracy (each class weighs the same)" if "left_out" in details else "Accuracy"
-    yield (
-        f"{first[0].title}, {count(len(first), 'seed')}. {kind} on the release's test images, in percent, "
-        "± standard deviation across seeds."
-    )
-    yield from in_parts(_matrix_table(first, matrices_of(first), "train \\ test", "matrix"))
-    yield _resolution(details)
-    yield from classes_left_out(details, _PAIRWISE)
-    if _has_uneven_classes(first):
-        yield (
-            "So the entries above are on different classes, and a model may answer with one that the tested "
-            "period lacks. These compare like with like:"
-        )
-        yield from in_parts(
-            _matrix_table(first, losses_of(first), "points lost to the test period's model", "losses")
-        )
-        if first[0].predictions and not first[0].predictions.compared:
-            yield "Predictions that were made elsewhere have no loss between periods with different classes."
-    if np.isnan(matrices_of(first)).any():
-        yield "Two periods with under two classes in common have no figure."
-    if len(periods) == 1:
-        yield "One period cannot show ageing. Change periods in the recipe."
-    seeds = [
-        [summarise(m, mean_dates(r.details)) | r.metrics for r, m in zip(run, matrices_of(run), strict=True)]
+    first, scales = runs[0], Scales.of(runs)
+    maps = [
+        matrix_plot(run, slug(run[0].method, _shots(run)), scales, with_losses=_has_uneven_classes(run))
         for run in runs
     ]
-    names = [name for name in _METRICS if any(name in metrics[0] for metrics in seeds)]
-    rows = [
-        [
-            run[0].title,
-            *(
-                str(Spread.of(m[name] for m in metrics)) if all(name in m for m in metrics) else ""
-                for name in names
-            ),
-        ]
-        for run, metrics in zip(runs, seeds, strict=True)
-    ]
-    yield Table(["method", *names], rows)
-    if "drop" in names:
-        yield "The drop is the thesis's figure: the mean loss over all pairs of periods, in both directions."
-    square = [run for run, metrics in zip(runs, seeds, strict=True) if "drop" in metrics[0]]
+    square = [run for run in runs if "drop" in _metrics(run)]
+    yield Heading(
+        f"What does a model of one period score in the others? Temporal study of {first[0].dataset}"
+    )
+    yield _answer(first)
+    yield maps[0]
+    yield from _matrices(first)
     if square and square[0] is first:
-        yield from in_parts(_gap_table(first))
-        yield from _parts(first, "by_topic", "topic")
-        yield from _parts(first, "by_class", "class")
-    for run in runs:
-        shots = f"{run[0].settings['shots']}-shots" if "shots" in run[0].settings else ""
-        draw = partial(heat_map, run, with_losses=_has_uneven_classes(run))
-        yield plot_of(run, slug(run[0].method, shots), run[0].title, draw)
+        yield from class_report(first)
+    yield from _by_method(runs)
+    yield from maps[1:]
     if square:
-        caption = "Accuracy lost against the test period's own model"
-        yield plot_of([run[0] for run in square], "gap", caption, partial(_gap_plot, square))
+        yield from _by_gap(square, with_table=square[0] is first)
+    yield from left_out_detail(first[0].details, _PAIRWISE)
     yield from report_ageing(records)
+
+
+def _shots(run: Run) -> str:
+    return f"{run[0].settings['shots']}-shots" if "shots" in run[0].settings else ""
+
+
+def _metrics(run: Run) -> dict[str, Spread]:
+    """Return the metrics that all seeds have. Those that an early record lacks come from its matrix."""
+    pairs = zip(run, matrices_of(run), strict=True)
+    seeds = [summarise(matrix, mean_dates(record.details)) | record.metrics for record, matrix in pairs]
+    shared = [name for name in _METRICS if all(name in seed for seed in seeds)]
+    return {name: Spread.of(seed[name] for seed in seeds) for name in shared}
+
+
+def _answer(run: Run) -> Answer:
+    metrics, method = _metrics(run), run[0].method
+    if len(run[0].details["periods"]) == 1:
+        scores = f"The {method} model scores {points(metrics['mean'].mean)}%."
+        return Answer(f"{scores} One period cannot show ageing. Change periods in the recipe.")
+    if "drop" not in metrics:
+        return Answer(
+            f"On average {method} scores {points(metrics['mean'].mean)}%, and at worst "
+            f"{points(metrics['worst'].mean)}%."
+        )
+    drop = estimate_text(drop_of(run)) or points(metrics["drop"].mean)
+    return Answer(
+        f"On average, a {method} model scores {points(metrics['in_domain'].mean)}% in the period that it "
+        f"was trained on. In another period, earlier or later, it loses {drop} points against that period's "
+        "own model.",
+        "This is on the release's test images, without the controls of a verdict on ageing.",
+    )
+
+
+def _matrices(run: Run) -> Iterator[Block]:
+    """Yield the accuracy of each model in each period, and its loss where that is no plain difference."""
+    details, is_long = run[0].details, len(run[0].details["periods"]) > _MOST_PERIODS_IN_A_TERMINAL
+    kind = "Balanced accuracy (each class weighs the same)" if "left_out" in details else "Accuracy"
+    about = (
+        f"{run[0].title}, {count(len(run), 'seed')}. {kind} on the release's test images, in percent, "
+        "± standard deviation across seeds."
+    )
+    if is_long:
+        yield Detail("Period by period")
+        yield f"{about} The leaderboard's HTML report has every pair of periods."
+        yield _period_table(run)
+    yield Detail("Every model in every period, with the spread across seeds", is_long)
+    yield about
+    yield from in_parts(_matrix_table(run, matrices_of(run), "trained on \\ tested on", "matrix"))
+    yield _resolution(details)
+    if _has_uneven_classes(run):
+        yield (
+            "Some periods lack some classes. So the entries above are on different classes, and a model may "
+            "answer with one that the tested period lacks. These compare like with like:"
+        )
+        yield from in_parts(
+            _matrix_table(run, losses_of(run), "points lost to the test period's model", "losses")
+        )
+        if run[0].predictions and not run[0].predictions.compared:
+            yield "Predictions that were made elsewhere have no loss between periods with different classes."
+    if np.isnan(matrices_of(run)).any():
+        yield "Two periods with under two classes in common have no figure."
+
+
+def _period_table(run: Run) -> Table:
+    """Return a row for each period, with the accuracy there of the first model and of its own."""
+    matrices, periods = matrices_of(run), run[0].details["periods"]
+    columns = {"accuracy (%)": matrices[:, 0]}
+    if len(models_of(run)) > 1:
+        columns = {
+            "first model (%)": matrices[:, 0],
+            "its own model (%)": matrices.diagonal(axis1=1, axis2=2),
+            "first model's loss (points)": losses_of(run)[:, 0],
+        }
+    rows = [[name, *(_cell(each[:, n]) for each in columns.values())] for n, name in enumerate(periods)]
+    return Table(["period", *columns], rows)
+
+
+def _by_method(runs: Sequence[Run]) -> Iterator[Block]:
+    firsts, metrics = [run[0] for run in runs], [*map(_metrics, runs)]
+    shown = [name for name in _METRICS if any(name in own for own in metrics)]
+    names, shared = names_of(firsts)
+    rows = [[name, *(str(own.get(m, "")) for m in shown)] for name, own in zip(names, metrics, strict=True)]
+    yield Detail("Each method and number of training images")
+    yield shared
+    yield Table(["method", *map(PERIOD_MATRIX.column, shown)], rows)
+    yield metric_terms(PERIOD_MATRIX, shown)
+    yield method_terms(PERIOD_MATRIX, firsts)
+
+
+def _by_gap(runs: Sequence[Run], *, with_table: bool) -> Iterator[Block]:
+    caption = "Accuracy lost against the test period's own model. Left of 0, the test period is the earlier."
+    is_long = not with_table or len(_losses(runs[0])) - 1 > _MOST_GAPS_IN_A_TERMINAL
+    yield Detail("The loss by the time between training and test", is_long)
+    yield plot_of([run[0] for run in runs], "gap", caption, partial(_gap_plot, runs))
+    if with_table:
+        yield _gap_table(runs[0])
 
 
 def _has_uneven_classes(run: Run) -> bool:
@@ -107,11 +166,12 @@ def _resolution(details: dict[str, Any]) -> str:
     )
 
 
-def _matrix_table(run: Run, matrices: Matrix, title: str, name: str) -> Table:
-    def cell(seeds: Matrix) -> str:
-        return "none" if np.isnan(seeds).any() else str(Spread.of(seeds))
+def _cell(seeds: Matrix) -> str:
+    return "none" if np.isnan(seeds).any() else str(Spread.of(seeds))
 
-    rows = [[model, *map(cell, matrices[:, i].T)] for i, model in enumerate(models_of(run))]
+
+def _matrix_table(run: Run, matrices: Matrix, title: str, name: str) -> Table:
+    rows = [[model, *map(_cell, matrices[:, i].T)] for i, model in enumerate(models_of(run))]
     return Table([title, *run[0].details["periods"]], rows, name=name)
 
 
@@ -127,56 +187,27 @@ def _losses(run: Run) -> dict[float, Spread]:
 def _gap_table(run: Run) -> Table:
     losses = {gap: loss for gap, loss in _losses(run).items() if gap}
     unit = TimeUnit.for_gaps([*losses])
-    return Table(
-        [f"{unit.name} from training to test", *(f"{round(gap * unit.per_year, 1):+g}" for gap in losses)],
-        [["points lost", *map(str, losses.values())]],
-        name="gap",
-    )
-
-
-def _parts(run: Run, key: str, noun: str) -> Iterator[Block]:
-    """Yield a table of the topics or classes that lose most."""
-    rows, run = [], [record for record in run if key in record.details]
-    if not run:
-        return
-    for name in run[0].details[key]:
-        matrices = np.array([record.details[key][name] for record in run], dtype=float)
-        own = matrices.diagonal(axis1=1, axis2=2)
-        losses = own[:, None] - matrices
-        if f"losses_{key}" in run[0].details:
-            losses = np.array([record.details[f"losses_{key}"][name] for record in run], dtype=float)
-        drops = known_mean(losses[:, ~np.eye(own.shape[1], dtype=bool)], axis=1)
-        if not np.isnan(drops).any():
-            rows.append((name, Spread.of(known_mean(own, axis=1)), Spread.of(drops)))
-    if len(rows) > 1:
-        rows.sort(key=lambda row: -row[2].mean)
-        title = (
-            noun
-            if len(rows) <= _CLASSES_SHOWN
-            else f"{noun}, the {_CLASSES_SHOWN} of {len(rows)} that lose most"
-        )
-        yield Table(
-            [title, "in_domain", "drop"],
-            [[*map(str, row)] for row in rows[:_CLASSES_SHOWN]],
-            name=f"by-{noun}",
-        )
+    rows = [[f"{round(gap * unit.per_year, 1):+g}", str(loss)] for gap, loss in losses.items()]
+    return Table([f"{unit.name} from training to test", "points lost"], rows, left=0, name="gap")
 
 
 def _gap_plot(runs: Sequence[Run]) -> Figure:
-    figure = Figure(figsize=(5.5, 3.6 + 0.17 * len(runs)), layout="constrained")
+    title, labels = wrapped(runs[0][0].dataset, 55), [wrapped(run[0].title, 80) for run in runs]
+    lines = "\n".join([title, *labels]).count("\n")
+    figure = Figure(figsize=(5.5, 3.6 + 0.17 * lines), layout="constrained")
     unit = TimeUnit.for_gaps([*_losses(runs[0])])
     axes = figure.add_subplot(
         xlabel=f"{unit.name.capitalize()} from training to test",
         ylabel="Points lost",
-        title=short(runs[0][0].dataset),
+        title=title,
     )
-    for run in runs:
+    for run, label in zip(runs, labels, strict=True):
         losses = _losses(run)
         means, spreads = (
             [100 * (getattr(loss, part) or 0) for loss in losses.values()] for part in ("mean", "sd")
         )
         gaps = [gap * unit.per_year for gap in losses]
-        axes.errorbar(gaps, means, spreads, marker="o", markersize=4, capsize=2, label=run[0].title)
+        axes.errorbar(gaps, means, spreads, marker="o", markersize=4, capsize=2, label=label)
     axes.axhline(0, color="grey", linewidth=0.5)
     figure.legend(loc="outside lower center", fontsize=7)
     return figure

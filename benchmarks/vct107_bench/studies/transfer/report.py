@@ -1,6 +1,7 @@
 """Report transfer from pretraining: the thesis's Figures 3.1 to 3.7, and whether to probe or fine-tune."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -8,11 +9,14 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from vct107_bench.results.blocks import Block, Heading, Spread, Table, points, short
+from vct107.utils.console import count
+from vct107_bench.results.blocks import Answer, Block, Heading, Spread, Table, points, wrapped
 from vct107_bench.results.comparing import Records, spread_of
+from vct107_bench.results.glossary import method_terms
 from vct107_bench.results.naming import plot_of
 from vct107_bench.results.records import ResultRecord, grouped
-from vct107_bench.studies.transfer.advice import advice_on
+from vct107_bench.studies.transfer.advice import UNDECIDED, advice_on
+from vct107_bench.studies.transfer.protocols import COMPACT_TRANSFER
 
 _PROBE, _TUNED, _SCRATCH = _METHODS = "probe", "fine-tune", "scratch"
 _STYLES = {_PROBE: "s--", _TUNED: "o-", _SCRATCH: "^:"}
@@ -30,7 +34,9 @@ def report(records: Records) -> Iterator[Block]:
             f"Test accuracy in percent at {alike[0].settings['size']} px, as the mean over tasks, ± standard "
             f"deviation across seeds. Chance is {points(chance)}. With all downstream images:"
         )
+        yield from _answer(all_shots, len(tasks))
         yield _pretraining_table(all_shots, len(tasks))
+        yield method_terms(COMPACT_TRANSFER, alike)
         if any(_upstream(record) for record in all_shots):
             caption = "Downstream accuracy against the classes of the pretraining"
             yield plot_of(
@@ -38,6 +44,31 @@ def report(records: Records) -> Iterator[Block]:
             )
         for run in grouped(alike, _backbone):
             yield from _by_shots(run, len(tasks))
+
+
+def _answer(records: Records, tasks: int) -> Iterator[Answer]:
+    """Give each backbone's accuracies with all downstream images."""
+    for run in grouped(records, _backbone):
+        scores = {method: _mean_accuracy(_after_most_pretraining(run), method, tasks) for method in _METHODS}
+        if found := [f"{points(score.mean)}% by {method}" for method, score in scores.items() if score]:
+            yield Answer(f"With all of a task's images, {run[0].backbone} scores {', '.join(found)}.")
+
+
+def _after_most_pretraining(records: Records) -> list[ResultRecord]:
+    """Return the records of the largest pretraining, and those without any."""
+    largest = max(map(_pretraining_size, records))
+    return [record for record in records if record.method == _SCRATCH or _pretraining_size(record) == largest]
+
+
+def _advice_in_words(uses: list[str]) -> Answer:
+    times = Counter(filter(None, uses))
+    if not times:
+        return Answer("There is no advice, since the probe and fine-tuning were not both validated.")
+    return Answer(
+        f"Of {count(times.total(), 'case')}, fine-tuning is shown to be better in {times[_TUNED]} and the "
+        f"probe in {times[_PROBE]}. The data leave {times[UNDECIDED]} open, where the probe is the cheaper.",
+        "A case is a task with a number of training images. Each is tested on its own.",
+    )
 
 
 def _comparable_groups(records: Records) -> list[list[ResultRecord]]:
@@ -108,10 +139,7 @@ def _without_empty_columns(header: list[str], rows: list[list[str]], name: str) 
 
 def _by_shots(records: Records, tasks: int) -> Iterator[Block]:
     """Yield one backbone's accuracy at each number of shots, after its largest pretraining."""
-    largest = max(map(_pretraining_size, records))
-    records = [
-        record for record in records if record.method == _SCRATCH or _pretraining_size(record) == largest
-    ]
+    largest, records = max(map(_pretraining_size, records)), _after_most_pretraining(records)
     cells = [
         cell
         for task in grouped(records, lambda record: record.photos_hash)
@@ -133,6 +161,7 @@ def _by_shots(records: Records, tasks: int) -> Iterator[Block]:
         return
     after = f", after {largest[0]:,} images of {largest[1]:,} classes" if largest[0] else ""
     yield Heading(f"Probe or fine-tune {records[0].backbone}{after}?")
+    yield _advice_in_words([own.use for own in advice])
     header = ["task", "shots", *_METHODS, "fine-tuning's gain on validation", "use"]
     yield _without_empty_columns(header, rows, f"by-shots-{records[0].backbone.rpartition('/')[2]}")
     yield (
@@ -172,7 +201,7 @@ def _saturation_figure(records: Records, tasks: int) -> Figure:
                     spreads,
                     _STYLES[method],
                     color=f"C{number}",
-                    label=f"{short(run[0].backbone)}, {method}",
+                    label=f"{wrapped(run[0].backbone, 30)}, {method}",
                 )
             if cells and (scratch := _mean_accuracy(run, _SCRATCH, tasks)):
                 axes.axhline(100 * scratch.mean, color=f"C{number}", linestyle=":", linewidth=1)
@@ -192,7 +221,10 @@ def _shots_figure(records: Records) -> Figure:
     columns, rows = min(3, len(tasks)), math.ceil(len(tasks) / 3)
     figure = Figure(figsize=(1 + 3.4 * columns, 3.2 * rows), layout="constrained")
     for number, task in enumerate(tasks, 1):
-        cells, title = _sorted_groups(task, _shots), f"{short(task[0].backbone)}\n{short(task[0].dataset)}"
+        cells, title = (
+            _sorted_groups(task, _shots),
+            f"{wrapped(task[0].backbone, 34)}\n{wrapped(task[0].dataset, 34)}",
+        )
         axes = figure.add_subplot(rows, columns, number, xlabel="Images a class", title=title)
         for method, style in _STYLES.items():
             _plot_line(
