@@ -56,7 +56,8 @@ def test_a_transformers_classifier_opens_as_a_folder_a_file_and_a_module(vit, pa
     folder, model, processor = vit
     expected = plain(model, lambda image: processor(image, return_tensors="pt").pixel_values[0], paths)
     loaded = transformers.AutoModelForImageClassification.from_pretrained(folder)
-    for given in (folder, str(folder / "model.safetensors"), loaded, (model, processor)):
+    pipeline = transformers.pipeline("image-classification", model, image_processor=processor, device="cpu")
+    for given in (folder, str(folder / "model.safetensors"), loaded, (model, processor), pipeline):
         check(load_model(given), expected, paths)
     check(load_model(folder, classes="a,b,c"), expected, paths, ["a", "b", "c"])
     with pytest.raises(InputError, match="3 outputs, for 2 classes"):
@@ -105,6 +106,26 @@ def test_a_hub_classifier_of_timm_has_imagenets_names(paths):
         classifier.predict_proba(paths[:2]), plain(model, transform, paths[:2]), atol=1e-5
     )
     assert classifier.labels[281] == "tabby, tabby cat"
+
+
+def test_settings_that_are_missing_are_not_filled_in(vit, tmp_path):
+    (shutil.copytree(vit[0], tmp_path / "vit") / "preprocessor_config.json").unlink()
+    with pytest.raises(InputError, match="does not say how to preprocess"):
+        load_model(tmp_path / "vit")
+    file = save_plain_onnx(small_network(), tmp_path / "net.onnx", (1, 3, 32, 32))
+    (tmp_path / "config.json").write_text(json.dumps({"pretrained_cfg": TIMM_INPUT | {"crop_pct": None}}))
+    with pytest.raises(InputError, match="has no crop_pct"):
+        load_model(file)
+
+
+def test_a_model_of_one_channel_is_given_grey_images(paths, tmp_path):
+    model = timm.create_model("test_convnext", num_classes=3, in_chans=1)
+    timm.models.save_for_hf(model, tmp_path)
+    grey = [Image.open(path).convert("L") for path in paths[:2]]
+    for given in (model, tmp_path):
+        np.testing.assert_allclose(
+            load_model(given).predict_proba(paths[:2]), load_model(model).predict_proba(grey), atol=1e-6
+        )
 
 
 def test_a_backbone_gets_no_random_head(tiny, tmp_path):

@@ -24,7 +24,7 @@ def file_of(workspace, row):
 def oracle(reference):
     """A function that knows each image's label, with the classes in sorted order."""
     known = {open_image(file_of(reference, row)).tobytes(): row["label"] for row in released(reference)}
-    return lambda images: np.eye(3)[[CLASSES.index(known.get(image.tobytes(), "boat")) for image in images]]
+    return lambda images: np.eye(3)[[CLASSES.index(known[image.tobytes()]) for image in images]]
 
 
 def test_a_model_is_scored_as_a_file_of_its_predictions_is(reference, oracle, tmp_path):

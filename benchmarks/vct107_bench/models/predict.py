@@ -69,6 +69,9 @@ def load_model(
     """
     if isinstance(model, tuple) and len(model) == 2 and transform is None:
         model, transform = model
+    if hasattr(model, "image_processor") and hasattr(model, "model"):
+        pipeline: Any = model  # Of transformers.
+        model, transform = pipeline.model, transform or pipeline.image_processor
     if transform is not None and not callable(transform):
         raise InputError(f"transform must be a function, not a value of type {type(transform).__name__}.")
     options = LoadOptions(

@@ -12,6 +12,7 @@ from vct107_bench.data.images import NO_TOPIC, LabelledImages
 from vct107_bench.models.class_names import UNMATCHED, match_classes
 from vct107_bench.models.classifier import Classifier, EmbeddingClassifier, Scores
 from vct107_bench.models.from_workspace import dataset_for
+from vct107_bench.models.outside.function import FunctionClassifier
 from vct107_bench.models.unseen import unseen_test_images
 
 _OTHER = "(a class that the data lacks)"
@@ -24,9 +25,13 @@ def predict_test_images(
 
     An answer that is none of its classes is wrong, and is stored under one further class.
     """
-    notice((match := match_classes(classifier.labels, dataset.classes)).sentence)
+    if not isinstance(classifier, FunctionClassifier):  # A function shows its outputs only when it runs.
+        match_classes(classifier.labels, dataset.classes)  # It refuses before the work is done.
     _check_unseen(int(classifier.has_learned(dataset.test.sha256).sum()))
-    predicted = match.index_of[_scores(classifier, release, dataset, device).argmax(axis=1)]
+    scores = _scores(classifier, release, dataset, device)
+    match = match_classes(classifier.labels, dataset.classes)
+    notice(match.sentence)
+    predicted = match.index_of[scores.argmax(axis=1)]
     if (is_other := predicted == UNMATCHED).any():
         predicted[is_other] = len(dataset.classes)
         dataset = replace(dataset, classes=[*dataset.classes, _OTHER], topics=[*dataset.topics, NO_TOPIC])

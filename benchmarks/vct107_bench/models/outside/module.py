@@ -27,7 +27,10 @@ def load_module(module: nn.Module, options: LoadOptions) -> NetworkClassifier:
 
 
 def _own_preprocessing(name: str, module: Any) -> Preprocessing:
-    if own := Preprocessing.described_by(name, {TIMM_KEY: getattr(module, TIMM_KEY, None)}):
+    config = dict(getattr(module, TIMM_KEY, None) or {})
+    if "input_size" in config and getattr(module, "in_chans", None) == 1:  # The config keeps its three.
+        config["input_size"] = (1, *config["input_size"][1:])
+    if own := Preprocessing.described_by(name, {TIMM_KEY: config}):
         return own
     if source := getattr(module, "name_or_path", None):
         from transformers import AutoImageProcessor

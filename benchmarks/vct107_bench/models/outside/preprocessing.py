@@ -58,7 +58,7 @@ class Preprocessing:
         from timm.data.config import resolve_data_config
         from timm.data.transforms_factory import create_transform
 
-        if missing := [key for key in ("input_size", "mean", "std") if not config.get(key)]:
+        if missing := [key for key in _TIMM_SETTINGS if key != "crop_mode" and not config.get(key)]:
             raise ValueError(f"its {TIMM_KEY} has no {missing[0]}")
         resolved = resolve_data_config(pretrained_cfg=dict(config))  # type: ignore[no-untyped-call]
         settings = {key: resolved[key] for key in _TIMM_SETTINGS}

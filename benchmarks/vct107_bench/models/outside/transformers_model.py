@@ -1,6 +1,7 @@
 """Opening an image classifier of transformers, from a folder or the Hub."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from transformers import AutoModelForImageClassification
@@ -8,7 +9,7 @@ from transformers import AutoModelForImageClassification
 from vct107.encoder.backbone import load_pretrained
 from vct107.utils.errors import InputError
 from vct107.utils.files import digest
-from vct107_bench.models.outside.config import labels_in
+from vct107_bench.models.outside.config import PROCESSOR_FILE, labels_in
 from vct107_bench.models.outside.network import NetworkClassifier
 from vct107_bench.models.outside.options import LOAD_IT_YOURSELF, LoadOptions, no_head
 from vct107_bench.models.outside.preprocessing import Preprocessing
@@ -29,6 +30,11 @@ def load_transformers(
             f"{LOAD_IT_YOURSELF}"
         )
     check_single_label(source, config)
+    if Path(source).is_dir() and not any(Path(source).glob("*processor_config.json")):
+        raise InputError(
+            f"{source} does not say how to preprocess images: it has no {PROCESSOR_FILE}. Save the image "
+            "processor that it was trained with there, with `processor.save_pretrained`."
+        )
     loaded = load_pretrained(source, revision, AutoModelForImageClassification, weights_only=True)
     if loaded.missing:
         raise no_head(source, f"it has no weights for {min(loaded.missing)}")
