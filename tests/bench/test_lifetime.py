@@ -127,3 +127,12 @@ def test_records_of_the_earlier_protocol_are_reported_apart_and_as_what_they_are
     assert "| ncm | 80.0 (77.5 to 82.5) |" in of_new
     assert "With hindsight" in of_old
     assert "| ncm | 100.0 (" in of_old
+
+
+def test_many_periods_get_a_row_each_and_the_designs_a_column(monkeypatch):
+    periods = ["2021", "2022", "2023", "2024"]
+    monkeypatch.setitem(globals(), "PERIODS", periods)
+    monkeypatch.setitem(DETAILS, "periods", periods)
+    text = text_of(report(planted({"ncm": [0.5, 0.5, 0.5, 0.8], "fecam": [0.6] * 4})))
+    assert "| period | ncm | fecam |" in text
+    assert "| 2024 | 80.0 (77.5 to 82.5) | 60.0 (" in text
