@@ -42,7 +42,9 @@ _CONFIG = {
     "client.toolbarMode": "minimal",
     "client.showErrorLinks": False,
     "logger.hideWelcomeMessage": True,
-    "theme.primaryColor": "#1f6fd0",
+    # With a section for each, Streamlit follows the browser's preference, as theme.css does.
+    "theme.light.primaryColor": "#1f6fd0",
+    "theme.dark.primaryColor": "#5b9ff0",
 }
 
 

@@ -24,7 +24,7 @@ _COOKIE = "vct107_annotator"  # The sheet sets it.
 def show(service: AnnotationService) -> None:
     """Draw the page, with the views that this kind of service supports."""
     st.set_page_config(page_title=f"{service.name} · vct107", layout="wide")
-    st.html(f"<style>{_read_asset('page.css')}</style>")
+    st.html(f"<style>{_read_asset('theme.css')}{_read_asset('page.css')}</style>")
     views: dict[str, Callable[[], None]] = {"Label": lambda: _sheet_view(service)}
     if isinstance(service, WorkspaceService):
         views["Doubtful"] = lambda: _doubtful_view(service)

@@ -318,7 +318,7 @@ class Page {
     };
     if (sheet && sheet.label !== this.$("#label").textContent) {
       // After a hundred rows of one class, the eye no longer reads the heading.
-      this.$("header").animate([{ background: "#ffd54a" }, { background: "transparent" }], 1500);
+      this.$("header").animate([{ background: "var(--highlight)" }, { background: "transparent" }], 1500);
     }
     for (const [id, text] of Object.entries(texts)) this.$(`#${id}`).textContent = text ?? "";
     this.root.dataset.kind = sheet?.kind ?? "idle";
