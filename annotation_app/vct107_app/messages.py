@@ -6,6 +6,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from vct107.labels.next_step import NextStep
 from vct107.labels.verdict import Flag, FrozenModel, Items, Mark, Sheet, Uid, Verdict
 from vct107.utils.errors import InputError
 from vct107.utils.url_secrets import without_secrets
@@ -112,10 +113,20 @@ class LastVerdict(NamedTuple):
     summary: str
 
 
+class Caption(FrozenModel):
+    """Hold the lines that stand under one image."""
+
+    id: str
+    remark: str | None = None
+
+
 class Response(FrozenModel):
     """Hold the server's reply to a `Request`: the next sheets, and what is left."""
 
     screens: list[Screen]  # The first is to be shown, and the others loaded ahead.
     left: str  # The work that is left, in words.
+    task: str | None = None  # The badge, where the kind of the sheet does not tell it.
+    captions: list[Caption] = Field(default_factory=list)  # For each image of the first screen, or for none.
+    next_step: NextStep | None = None  # Shown where there are no screens.
     skipped: int = 0  # Counted only where there are no screens.
     last: LastVerdict | None = None
