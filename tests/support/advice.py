@@ -1,12 +1,13 @@
 """Embeddings that drift by a known amount, and the advice on a probe of their first period."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from support.audit_tables import table_of
 from vct107_bench.auditing.advice import advise
-from vct107_bench.auditing.table import Predictions
+from vct107_bench.auditing.table import NO_LABEL, Predictions
 from vct107_bench.learners import NoUpdate
 from vct107_bench.statistics.cross_validation import FOLDS, draw_folds
 
@@ -27,6 +28,10 @@ def drifting_table(rng, means, images=150, per_owner=1, owner_effect=0.0):
         rng.normal(size=(len(owner), width)) + owner_effect * rng.normal(size=(owner[-1] + 1, width))[owner]
     )
     return table_of(label, period, owner, embeddings=(means[period, label] + noise).astype(np.float32))
+
+
+def without_last_labels(table):
+    return replace(table, label=np.where(table.period == table.period.max(), NO_LABEL, table.label))
 
 
 def probe_predictions(table, rng):

@@ -102,10 +102,15 @@ def _moved(images: Labelled, shift: Embeddings) -> Labelled:
 
 
 def _trust_in(old: Labelled, new: Labelled) -> float:
-    """Return the weight of the old images: 1, or little if the new labels are clearly predicted better so."""
-    full, little = (_right_when_left_out(old, new, trust) for trust in (1, _LITTLE_TRUST))
+    """Return the weight of the old images: 1, or little if the new labels are predicted better that way.
+
+    The lead must be two standard errors, unless the old images alone do worse than guessing.
+    """
+    alone, full, little = (_right_when_left_out(old, new, trust) for trust in (1e6, 1, _LITTLE_TRUST))
     wins, losses = (little & ~full).sum(), (full & ~little).sum()
-    return _LITTLE_TRUST if wins - losses > 2 * np.sqrt(wins + losses) else 1
+    is_misleading = alone.mean() < 1 / len(np.union1d(old.labels, new.labels))
+    needed = 0 if is_misleading else 2 * np.sqrt(wins + losses)
+    return _LITTLE_TRUST if wins - losses > needed else 1
 
 
 def _right_when_left_out(old: Labelled, new: Labelled, trust: float) -> NDArray[np.bool_]:

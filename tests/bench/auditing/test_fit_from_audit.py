@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from support.advice import advice_on, class_means, drifting_table
+from support.advice import advice_on, class_means, drifting_table, without_last_labels
 from support.workspaces import cli_here
 from vct107.encoder.spec import EncoderSpec
 from vct107.utils.errors import InputError
 from vct107_bench.auditing.advice import backtest, save_for_fit
-from vct107_bench.auditing.table import NO_LABEL
 from vct107_bench.auditing.unlabelled.label_files import with_given_labels, write_label_files
 from vct107_bench.models.fit import fit
 from vct107_bench.models.model_file import SavedModel
@@ -23,10 +22,6 @@ NO_ROWS = np.empty(0, np.intp)
 @pytest.fixture
 def table():
     return drifting_table(np.random.default_rng(0), class_means([0, 0.2, 0.7]))
-
-
-def without_last_labels(table):
-    return replace(table, label=np.where(table.period == 2, NO_LABEL, table.label))
 
 
 def saved(table, out):

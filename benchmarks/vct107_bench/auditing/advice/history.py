@@ -17,7 +17,7 @@ from vct107_bench.statistics.owners import MIN_OWNERS
 
 # They keep no old images, and fit in a blink. The first is taken where earlier periods cannot tell.
 CONTINUAL_LEARNERS = "fecam-within", "slda", "ncm"
-MIN_TEST_IMAGES = 30
+MIN_IMAGES = 30
 
 _C_GRID = 3.0, 10.0, 30.0, 100.0, 300.0
 _MAX_ROWS = 5000  # Of one fit.
@@ -42,15 +42,19 @@ def labelled(table: AuditTable, rows: Rows) -> Labelled:
     return Labelled(embeddings_of(table, rows), table.label[rows])
 
 
-def usable_periods(table: AuditTable, rows: Mask) -> list[int]:
-    """Return the periods in which some rows are enough to test a model, or to train one."""
-    usable = []
-    for period in range(len(table.periods)):
-        own = np.flatnonzero(rows & (table.period == period))
-        has_owners = len(np.unique(table.group[own])) >= MIN_OWNERS
-        if len(own) >= MIN_TEST_IMAGES and has_owners and len(np.unique(table.label[own])) > 1:
-            usable.append(period)
-    return usable
+def trainable_periods(table: AuditTable, rows: Mask) -> list[int]:
+    """Return the periods in which some rows are enough to train a model on."""
+    labels = [table.label[rows & (table.period == period)] for period in range(len(table.periods))]
+    return [period for period, own in enumerate(labels) if len(own) >= MIN_IMAGES and len(np.unique(own)) > 1]
+
+
+def testable_periods(table: AuditTable, rows: Mask) -> list[int]:
+    """Return those that also have enough owners to hold some out."""
+    return [
+        period
+        for period in trainable_periods(table, rows)
+        if len(np.unique(table.group[rows & (table.period == period)])) >= MIN_OWNERS
+    ]
 
 
 def training_rows(table: AuditTable, rows: Mask) -> Rows:
@@ -85,7 +89,7 @@ def retrain_and_predict(table: AuditTable, learner: str, C: float, train: Rows, 
 def choose_settings(table: AuditTable, before: int, rng: np.random.Generator) -> Settings:
     """Choose on the periods before the given one, by holding out a third of the owners of the last."""
     is_known = table.is_labelled & (table.period < before)
-    if not (periods := usable_periods(table, is_known)):
+    if not (periods := testable_periods(table, is_known)):
         return Settings()
     last = np.flatnonzero(is_known & (table.period == periods[-1]))
     held_out = last[draw_folds(table.label[last], table.group[last], rng) == 0]

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from vct107.utils.console import count
-from vct107_bench.auditing.advice import wording
+from vct107_bench.auditing.advice import history, wording
 from vct107_bench.auditing.advice.actions import (
     CONTINUAL,
     DO_NOTHING,
@@ -19,7 +19,7 @@ from vct107_bench.auditing.advice.actions import (
 )
 from vct107_bench.auditing.advice.backtest import OLD_PROBE, Backtest, Replay, run_backtest
 from vct107_bench.auditing.advice.choosing import choose_rows
-from vct107_bench.auditing.advice.history import Settings, choose_settings, learnable_rows, usable_periods
+from vct107_bench.auditing.advice.history import Settings
 from vct107_bench.auditing.advice.ranking import best_first, is_shown
 from vct107_bench.auditing.advice.schedule import Schedule, plan_schedule
 from vct107_bench.auditing.table import AuditTable, Predictions, Rows
@@ -102,8 +102,9 @@ def advise(
     is_ageing : bool, default=False
         Whether the verdict is "ageing". Where no gain can be measured, doing nothing then comes last.
     """
+    budget = min(budget, int((table.period == len(table.periods) - 1).sum()))
     replay = _replay(table, baseline, is_probe)
-    settings = choose_settings(table, replay.tested, rng) if replay else Settings()
+    settings = history.choose_settings(table, replay.tested, rng) if replay else Settings()
     chosen = choose_rows(table, predictions, budget, settings.C, rng)
     actions = _possible_actions(table, settings, chosen, budget)
     schedule = plan_schedule(table, baseline, retrain_cost, rng)
@@ -128,22 +129,27 @@ def _replay(table: AuditTable, baseline: int, is_probe: bool) -> Replay | None:
     if table.embeddings is None:
         return None
     first_new = baseline + 1 if is_probe else baseline
-    testable = [period for period in usable_periods(table, table.is_scored) if period >= first_new]
+    testable = [period for period in history.testable_periods(table, table.is_scored) if period >= first_new]
     if not testable:
         return None
     tested = testable[-1]
     retrained_on: int | None = tested
     if tested < len(table.periods) - 1:
-        earlier = usable_periods(table, table.is_labelled & (table.period < tested))
+        earlier = [period for period in _retrainable_periods(table) if period < tested]
         retrained_on = earlier[-1] if earlier and (earlier[-1] > baseline or not is_probe) else None
     old_rows = table.is_trained_on | (table.period < min(baseline + 1, tested))
     has_old_rows = len(np.unique(table.label[old_rows & table.is_labelled])) > 1
     return Replay(tested, retrained_on, old_rows if has_old_rows and not is_probe else None)
 
 
+def _retrainable_periods(table: AuditTable) -> list[int]:
+    """Return the periods that could be learned alone. A few chosen images do not stand for theirs."""
+    return history.trainable_periods(table, table.is_labelled & ~table.is_handpicked)
+
+
 def _possible_actions(table: AuditTable, settings: Settings, chosen: Rows, budget: int) -> list[Action]:
     """Return all that can be done but nothing, without gains, and with the most promising first."""
-    periods = usable_periods(table, table.is_labelled)
+    periods = _retrainable_periods(table)
     actions = _retraining_actions(table, periods[-1], settings) if periods else []
     if budget:
         has_new_labels = periods[-1:] == [len(table.periods) - 1]
@@ -155,7 +161,7 @@ def _possible_actions(table: AuditTable, settings: Settings, chosen: Rows, budge
 
 def _retraining_actions(table: AuditTable, latest: int, settings: Settings) -> list[Action]:
     name, learner = table.periods[latest], settings.continual_learner
-    labels = len(learnable_rows(table, table.period == len(table.periods) - 1))
+    labels = len(history.learnable_rows(table, table.period == len(table.periods) - 1))
     verb = "Retrain your model" if table.embeddings is None else "Retrain"
     return [
         Action(action=RETRAIN_ALL, title=f"{verb} on all periods", labels=labels, fit_options=()),
@@ -208,6 +214,9 @@ def _with_gains(
     notes = [wording.backbone_lead(lead)] if lead else []
     if backtest.labels_spent < budget:
         notes.append(wording.small_pool(backtest.labels_spent, budget))
+    rows = history.learnable_rows(table, table.period <= replay.tested)
+    if (learned := len(history.affordable(table, rows))) < len(rows):
+        notes.append(wording.sampled_history(learned, len(rows)))
     if replay.retrained_on is None:
         notes.append(wording.no_retraining_in_history(table))
     return replace(

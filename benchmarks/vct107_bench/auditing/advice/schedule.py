@@ -8,7 +8,7 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.preprocessing import normalize
 
 from vct107.utils.console import count
-from vct107_bench.auditing.advice.history import embeddings_of, usable_periods
+from vct107_bench.auditing.advice.history import embeddings_of, testable_periods
 from vct107_bench.auditing.advice.ranking import lower_bound
 from vct107_bench.auditing.table import AuditTable, Floats, Mask, Rows
 from vct107_bench.data.sampling import ranks_within
@@ -106,11 +106,11 @@ def plan_schedule(
     if table.embeddings is None:
         return "How often to retrain cannot be told from a log, which does not show what retraining gains."
     is_used = table.is_labelled & ~table.is_handpicked & (table.period >= baseline)
-    periods = usable_periods(table, is_used)[-_MAX_PERIODS:]
+    periods = testable_periods(table, is_used)[-_MAX_PERIODS:]
     if len(periods) < MIN_PERIODS:
         return (
-            f"How often to retrain cannot be told from {count(len(periods), 'period')} with enough labels. "
-            f"It takes {MIN_PERIODS}."
+            f"How often to retrain cannot be told from {count(len(periods), 'period')} with enough labels "
+            f"and owners. It takes {MIN_PERIODS}."
         )
     rows = np.concatenate([_sample(table, is_used & (table.period == each), rng) for each in periods])
     step = np.searchsorted(periods, table.period[rows])

@@ -2,9 +2,9 @@
 
 from vct107.utils.console import count
 from vct107_bench.auditing.advice.backtest import Backtest, Replay
-from vct107_bench.auditing.advice.history import MIN_TEST_IMAGES
+from vct107_bench.auditing.advice.history import MIN_IMAGES
 from vct107_bench.auditing.table import AuditTable
-from vct107_bench.results.blocks import points, with_interval
+from vct107_bench.results.blocks import with_interval
 from vct107_bench.statistics.estimates import Estimate
 from vct107_bench.statistics.owners import MIN_OWNERS
 
@@ -18,9 +18,9 @@ OF_A_LOG = (
 def too_few_labels(table: AuditTable, baseline: int, is_probe: bool) -> str:
     when = f"after {table.periods[baseline]}" if is_probe else "that the model did not learn"
     return (
-        f"No gain could be back-tested, since no period {when} has {MIN_TEST_IMAGES} labelled images of "
-        f"{MIN_OWNERS} owners and two classes. To measure the gains, label a random sample of "
-        f"{table.periods[-1]}, and audit again."
+        f"No gain could be back-tested, since no period {when} has {MIN_IMAGES} labelled images of "
+        f"{MIN_OWNERS} owners and two classes. To measure the gains, label at least that many, drawn at "
+        "random from the latest period, and audit again."
     )
 
 
@@ -51,13 +51,20 @@ def backbone_lead(lead: Estimate) -> str:
             "so that much of each gain is the backbone's lead, and not a cure for ageing."
         )
     return (
-        f"{start} One that learns no newer images than yours is {points(-lead.value)} points behind it, a "
-        f"lead of {figure}, so retraining your own model may gain more than is shown."
+        f"{start} One that learns no newer images than yours differs from it by {figure} points, so the "
+        "backbone has no lead, and retraining your own model may gain more than is shown."
     )
 
 
 def small_pool(spent: int, budget: int) -> str:
     return f"The back-test could choose only {count(spent, 'label')}, so {budget:,} may gain more."
+
+
+def sampled_history(learned: int, labelled: int) -> str:
+    return (
+        f"To save time, the back-test's models learned at most {learned:,} of {labelled:,} labelled images. "
+        "The commands learn them all, and may gain more."
+    )
 
 
 def no_retraining_in_history(table: AuditTable) -> str:
