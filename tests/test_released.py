@@ -200,4 +200,4 @@ def test_the_verdict_log_is_migrated_with_every_verdict(root):
         assert log.value("PRAGMA user_version") == 1
         assert log.append(verdicts[0].model_copy(update={"uid": "one-more"}))
     with VerdictLog(root / "store") as log:
-        assert (log.value("PRAGMA user_version"), log.select()[:-1]) == (2, verdicts)
+        assert (log.value("PRAGMA user_version"), log.select()[:-1]) == (3, verdicts)

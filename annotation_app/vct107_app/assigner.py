@@ -14,8 +14,8 @@ from vct107.labels.verdict import IMAGES_PER_SHEET, Sheet, Verdict
 from vct107.labels.verdict_log import VerdictLog
 from vct107.labels.work_index import WorkIndex
 from vct107.labels.work_queue import OpenWork, WorkQueue
+from vct107_app.lease_clock import LEASE_S
 
-LEASE_S = 180.0
 MAX_ASSIGNED_SHEETS = 4
 
 # On someone's screen; loaded ahead, which a person with nothing to do may take over; or in a bundle.
@@ -104,12 +104,12 @@ class TaskAssigner:
         assigned = self._own_open_sheets("hold != 'bundle'")
         self._replace_leases([])
         if first and not self._is_held_by_another(first):
-            assigned = [first, *(sheet for sheet in assigned if not _overlap(sheet, first))]
+            assigned = [first, *(sheet for sheet in assigned if not sheet.overlaps(first))]
         return [sheet for sheet in assigned if wanted(sheet) and self._is_open(sheet)][:MAX_ASSIGNED_SHEETS]
 
     def _is_held_by_another(self, sheet: Sheet) -> bool:
         held = self._leased(OpenWork(sheet.label, sheet.year, sheet.kind), ("screen", "bundle"))
-        return sheet.kind != "vote" and any(_overlap(sheet, other) for _, other in held)
+        return sheet.kind != "vote" and any(sheet.overlaps(other) for _, other in held)
 
     def _own_open_sheets(self, condition: str) -> list[Sheet]:
         statement = f"SELECT sheet FROM leases WHERE annotator = ? AND {condition} ORDER BY rowid"
@@ -196,7 +196,7 @@ class TaskAssigner:
             return
         statement = f"SELECT rowid, sheet {_LEASES_OF_WORK} AND hold = 'ahead'"
         for row, other in self._log.query(statement, *work):
-            if _overlap(sheet, Sheet.model_validate_json(other)):
+            if sheet.overlaps(Sheet.model_validate_json(other)):
                 self._log.query("DELETE FROM leases WHERE rowid = ?", row)
 
 
@@ -223,7 +223,3 @@ def release_closed(log: VerdictLog, index: WorkIndex, verdict: Verdict) -> None:
 def in_batches(images: list[str]) -> Iterator[list[str]]:
     """Yield the images in groups that each fill one sheet."""
     return (images[start : start + IMAGES_PER_SHEET] for start in range(0, len(images), IMAGES_PER_SHEET))
-
-
-def _overlap(a: Sheet, b: Sheet) -> bool:
-    return a.label == b.label and not {*a.photos}.isdisjoint(b.photos)

@@ -19,7 +19,7 @@ from vct107.utils.images import check_header
 from vct107.utils.settings import Person
 from vct107_app.messages import Screen
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _CONTENTS = "bundle.json"
 _ADVICE = "Give the file as `bundle export` wrote it."
 _MAX_CONTENTS_MEGABYTES = 500

@@ -86,6 +86,23 @@ class BundleService(AnnotationService):
             skipped=0 if screens else len(left),
         )
 
+    def _screen_again(self, sheet: Sheet) -> Screen:
+        cells = ((annotator, sheet.label, sheet.year) for annotator in self.roster)
+        screens = [screen for cell in cells for screen in self._screens.get(cell, [])]
+        credits = {
+            key: (page, credit)
+            for screen in screens
+            for key, page, credit in zip(screen.sheet.on_screen, screen.pages, screen.credits, strict=True)
+        }
+        shown = [credits.get(key, (None, None)) for key in sheet.on_screen]
+        return Screen(
+            sheet=sheet,
+            topic=screens[-1].topic if screens else None,
+            definition=screens[-1].definition if screens else None,
+            pages=[page for page, _ in shown],
+            credits=[credit for _, credit in shown],
+        )
+
     def _forget(self) -> None:
         self._left = {}
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from vct107.labels.history import AnswerHistory
 from vct107.labels.review import QUEUE_FILE
 from vct107.labels.verdict import Verdict, hash_in
-from vct107.utils.console import progress
+from vct107.utils.console import count, notice, progress
 from vct107.utils.errors import InputError, Vct107Error
 from vct107.utils.files import file_sha256, replacing
 from vct107.workspace.folder import WorkspaceFolder
@@ -136,24 +137,35 @@ def import_verdicts(folder: Path, path: Path, verdicts: list[Verdict]) -> int:
     service = WorkspaceService(WorkspaceFolder.open(folder))
     with service.log:
         try:
-            names = {
-                name: service.canonical_name(name) for name in {verdict.annotator for verdict in verdicts}
-            }
+            typed = {name for verdict in verdicts for name in (verdict.annotator, verdict.given_by)}
+            names = {name: service.canonical_name(name) for name in typed}
         except InputError as error:
             raise InputError(f"{path}: {error} Add the name to label.annotators.") from error
         if verdicts and not any(_is_of_this_dataset(service, verdict) for verdict in verdicts):
             raise InputError(
                 f"None of the photos that {path} judges is in {folder}. Is it of another dataset?"
             )
-        new = 0
+        new = overruled = 0
         with progress("import", len(verdicts)) as advance:
             for verdict in verdicts:
                 with service.transaction():
-                    new += service.record(verdict.model_copy(update={"annotator": names[verdict.annotator]}))
+                    arrived, *standing = AnswerHistory(service.log).in_order(_respelled(verdict, names))
+                    new += service.record(arrived)
+                    overruled += sum(map(service.record, standing))
                 advance(1)
         with service.transaction():
             service.index.finish_screening()
+    if overruled:
+        notice(
+            f"import: not applied: {count(overruled, 'change')} of answers that were changed here meanwhile. "
+            "History has both versions."
+        )
     return new
+
+
+def _respelled(verdict: Verdict, names: dict[str, str]) -> Verdict:
+    changed_by = verdict.changed_by and names[verdict.changed_by]
+    return verdict.model_copy(update={"annotator": names[verdict.annotator], "changed_by": changed_by})
 
 
 def _is_of_this_dataset(service: WorkspaceService, verdict: Verdict) -> bool:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from vct107.labels.history import AnswerFilter
 from vct107.labels.next_step import NextStep
 from vct107.labels.verdict import Flag, FrozenModel, Items, Mark, Sheet, Uid, Verdict
 from vct107.utils.errors import InputError
@@ -88,22 +89,39 @@ class Answer(FrozenModel):
 
 
 class Undo(FrozenModel):
-    """Ask to take back the verdict whose uid is `of`."""
+    """Ask to take back the verdict whose uid is `of`, which is that of `Response.last`.
+
+    A flag is only lifted with `lift_flag`, which the page sets once the person has confirmed it. Without
+    it nothing changes, and the response's `notice` says so.
+    """
+
+    uid: Uid
+    of: Uid
+    lift_flag: bool = False
+
+
+class Redo(FrozenModel):
+    """Ask to bring back the undone answer on the screen. `of` is the `version` of `Response.undone`."""
 
     uid: Uid
     of: Uid
 
 
 class Request(FrozenModel):
-    """Describe one call from the page. Sent twice, it has the effect of once."""
+    """Describe one call from the page, to /api/request. Sent twice, it has the effect of once."""
 
     annotator: str
     answer: Answer | None = None
     undo: Undo | None = None
+    redo: Redo | None = None
     showing: Sheet | None = None  # To keep its lease.
     skipped: bool = False  # Offer what this person skipped, when there is nothing else.
     review: str | None = None  # Offer this class's doubtful images instead of the queue.
     mislabelled: bool = False  # Or those of the review queue.
+
+    @property
+    def is_for_reviews(self) -> bool:
+        return self.mislabelled or self.review is not None
 
 
 class LastVerdict(NamedTuple):
@@ -111,6 +129,7 @@ class LastVerdict(NamedTuple):
 
     uid: str
     summary: str
+    is_flag: bool  # Then the page must ask before it undoes.
 
 
 class Caption(FrozenModel):
@@ -118,6 +137,31 @@ class Caption(FrozenModel):
 
     id: str
     remark: str | None = None
+
+
+class PastVersion(FrozenModel):
+    """Say who gave, changed, undid or redid an answer, and when."""
+
+    by: str
+    at: float  # Unix seconds.
+    summary: str  # Such as "7 of 10 accepted", "flagged", "undone", or "voted" for another's blind vote.
+
+
+class PastAnswer(FrozenModel):
+    """Describe an answer that was given, with all that is needed to draw it, for one viewer."""
+
+    uid: str  # That of its first version, so it never changes.
+    version: str  # The uid of its latest version, which a change or a redo names as `of`.
+    number: int  # Which of its author's answers it is, from 1.
+    annotator: str  # Its author.
+    screen: Screen  # Without a suggestion.
+    action: Literal["judge", "skip"] | Flag  # If it is undone, what it was before.
+    # As in `Answer`. In a row the cut is at the last True, and each False before it is a strike. None for
+    # a skip, for a flag on a whole row, and for another's blind vote, which only its voter ever sees.
+    chosen: list[bool] | None
+    undone: bool
+    versions: list[PastVersion]  # The first answer, and then each change, undo and redo.
+    may_change: bool  # The viewer is its author or the lead.
 
 
 class Response(FrozenModel):
@@ -130,3 +174,51 @@ class Response(FrozenModel):
     next_step: NextStep | None = None  # Shown where there are no screens.
     skipped: int = 0  # Counted only where there are no screens.
     last: LastVerdict | None = None
+    # Set whenever the first screen is one that this person undid, in whichever view or class. The page
+    # draws the earlier answer, says "undone", and offers redo. Undone sheets come before all others, the
+    # last undone first, until each is redone or answered anew.
+    undone: PastAnswer | None = None
+    notice: str | None = None  # To be shown at once: a class closed, screening ended, an undo was refused.
+
+
+class HistoryRequest(AnswerFilter):
+    """Ask /api/history for past answers, selected by `person`, `label`, `kind`, `since` and `until`."""
+
+    annotator: str  # Who is asking.
+    start: int = Field(0, ge=0, le=10**9)  # How many answers to pass over.
+    limit: int = Field(3, ge=1, le=100)  # Three rows are the 30 pictures that Flickr allows on a screen.
+    oldest_first: bool = False
+
+
+class HistoryResponse(FrozenModel):
+    """Hold one page of past answers, and the choices for the filters."""
+
+    answers: list[PastAnswer]  # An answer whose photos were all removed is left out, but counts in `total`.
+    total: int
+    people: list[str]
+    labels: list[str]
+    lead: str | None
+
+
+class ChangeRequest(FrozenModel):
+    """Ask /api/change to change one past answer. Sent twice with one `uid`, it has the effect of once.
+
+    The page sends it first with `preview`, which stores nothing, and shows the consequences. In another's
+    blind vote, the lead's strikes reject those photos, and are no vote. "undo" has the vote asked again.
+    """
+
+    annotator: str  # Who is asking: the answer's author, or the lead.
+    uid: Uid
+    of: Uid  # The `version` of the `PastAnswer` on the screen.
+    action: Literal["judge", "undo"] | Flag  # "undo" takes the answer back, and opens its sheet again.
+    chosen: Items[bool] = Field(default_factory=list)  # As in `Answer`.
+    preview: bool = False
+    lift_flag: bool = False  # Needed to save a change that lifts a flag.
+
+
+class ChangeResponse(FrozenModel):
+    """Hold the reply to a `ChangeRequest`. At a "conflict", another change came first, and stands."""
+
+    outcome: Literal["preview", "saved", "conflict"]
+    answer: PastAnswer  # As it is now stored.
+    consequences: list[str]  # Sentences on what follows, or on the conflict.

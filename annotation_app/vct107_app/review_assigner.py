@@ -7,7 +7,8 @@ from typing import NamedTuple
 from vct107.labels.review import ImageRef, ReviewQueue
 from vct107.labels.verdict import Sheet
 from vct107.labels.verdict_log import VerdictLog
-from vct107_app.assigner import LEASE_S, in_batches
+from vct107_app.assigner import in_batches
+from vct107_app.lease_clock import LEASE_S
 
 
 class ReviewAssignment(NamedTuple):

@@ -30,6 +30,14 @@ class ReviewService(AnnotationService):
         self._classes = {entry.name: entry for entry in recipe.classes}
         self._pack_locations = lru_cache(16)(_pack_locations)
 
+    @property
+    def lead(self) -> str | None:
+        """Return `label.lead`, or else the first of the roster, or else the first who gave a verdict."""
+        if named := self.workspace.recipe.label.lead:
+            return self.canonical_name(named)
+        first = "SELECT annotator FROM verdicts ORDER BY seq LIMIT 1"
+        return self.roster[0] if self.roster else self.log.value(first)
+
     def record(self, verdict: Verdict) -> bool:
         if verdict.is_flag:
             verdict = self._with_clusters(verdict)
@@ -55,6 +63,10 @@ class ReviewService(AnnotationService):
             left=f"{count(left, 'photo')} left to review",
             skipped=0 if sheets else skipped,
         )
+
+    def _screen_again(self, sheet: Sheet) -> Screen:
+        queued = self.queue.photos
+        return self._screen_of(sheet, [queued.get((sheet.label, key), {}) for key in sheet.on_screen])
 
     def _screen_of(
         self, sheet: Sheet, images: list[dict[str, Any]], suggestion: list[bool] | None = None

@@ -1,16 +1,19 @@
-"""Run the web server: Streamlit for the views, and two routes of our own for verdicts and images.
+"""Run the web server: Streamlit for the views, and routes of our own for verdicts and images.
 
 A verdict does not travel as a widget's event, because Streamlit may merge those or cut their rerun short.
 It is a request whose reply says that it is on disk, and which the page repeats until it gets one.
 """
 
+import asyncio
 import socket
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 import streamlit as st
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.middleware import Middleware
@@ -23,8 +26,12 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from vct107.utils.console import notice
 from vct107.utils.errors import InputError, Vct107Error
 from vct107_app import messages
+from vct107_app.history import change_answer, list_answers
+from vct107_app.lease_clock import HEARTBEAT_S
 from vct107_app.service import AnnotationService
 from vct107_app.views import show
+
+_Message = TypeVar("_Message", bound=BaseModel)
 
 _ADDRESS = "127.0.0.1"
 _HOSTS = [_ADDRESS, "localhost"]
@@ -60,7 +67,9 @@ def serve(service: AnnotationService, port: int | None) -> None:
         notice(
             f"Open http://{_ADDRESS}:{port} to annotate {service.name}. Ctrl-C stops it, and loses nothing."
         )
+        heartbeat = asyncio.create_task(_beat(service))
         yield
+        heartbeat.cancel()
 
     service.warm_up()
     guards = [
@@ -72,7 +81,18 @@ def serve(service: AnnotationService, port: int | None) -> None:
     )
 
 
-def _routes(service: AnnotationService) -> list[Route]:
+async def _beat(service: AnnotationService) -> None:
+    while True:
+        with suppress(Vct107Error, OSError):  # Requests fail alike, and say why. It counts as an outage.
+            await run_in_threadpool(service.lease_clock.beat)
+        await asyncio.sleep(HEARTBEAT_S)
+
+
+def _json_route(
+    service: AnnotationService, path: str, message: type[_Message], reply: Callable[[_Message], BaseModel]
+) -> Route:
+    """Return a route that takes one kind of message, and sends what `reply` returns for it."""
+
     async def handle_request(request: Request) -> Response:
         if request.query_params.get("token", service.token) != service.token:
             return PlainTextResponse(
@@ -81,15 +101,17 @@ def _routes(service: AnnotationService) -> list[Route]:
                 503,
             )
         try:
-            response = await run_in_threadpool(
-                service.handle, messages.Request.model_validate_json(await request.body())
-            )
+            response = await run_in_threadpool(reply, message.model_validate_json(await request.body()))
         except (InputError, ValidationError) as error:
             return PlainTextResponse(str(error), 400)
         except (Vct107Error, OSError) as error:
             return PlainTextResponse(str(error), 503)
         return Response(response.model_dump_json(), media_type="application/json")
 
+    return Route(path, handle_request, methods=["POST"], max_body_size=_MAX_REQUEST_BYTES)
+
+
+def _routes(service: AnnotationService) -> list[Route]:
     def send_image(request: Request) -> Response:
         route = request.path_params
         try:
@@ -103,7 +125,9 @@ def _routes(service: AnnotationService) -> list[Route]:
         return Response(data, media_type="image/jpeg", headers=headers)
 
     return [
-        Route("/api/request", handle_request, methods=["POST"], max_body_size=_MAX_REQUEST_BYTES),
+        _json_route(service, "/api/request", messages.Request, service.handle),
+        _json_route(service, "/api/history", messages.HistoryRequest, partial(list_answers, service)),
+        _json_route(service, "/api/change", messages.ChangeRequest, partial(change_answer, service)),
         Route("/api/images/{year:int}/{hash}", send_image),
     ]
 

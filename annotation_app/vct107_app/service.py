@@ -4,17 +4,24 @@ import io
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 from pydantic import TypeAdapter, ValidationError
 
+from vct107.labels.consequences import CellState, changes_to_images
+from vct107.labels.history import AnswerHistory
 from vct107.labels.verdict import Sheet, Verdict, spelled_as_known
 from vct107.labels.verdict_log import VerdictLog
+from vct107.labels.versions import AnswerVersions
 from vct107.utils.console import some
 from vct107.utils.errors import InputError
 from vct107.utils.files import digest
 from vct107.utils.images import open_stored
 from vct107.utils.settings import Person
-from vct107_app.messages import LastVerdict, Request, Response
+from vct107_app.lease_clock import LeaseClock
+from vct107_app.messages import PastAnswer, Request, Response, Screen
+from vct107_app.past_answers import describe_answer
+from vct107_app.undo_stack import UndoStack
 
 _LONGEST_SIDE_PX = 640
 
@@ -37,6 +44,15 @@ class AnnotationService(ABC):
         """Tell whether the recipe's annotation rules have changed since the build that laid out the work."""
         return False
 
+    @property
+    def lead(self) -> str | None:
+        """Return the person who may change anyone's answers, if there is one."""
+        return None
+
+    @cached_property
+    def lease_clock(self) -> LeaseClock:
+        return LeaseClock(self.log)
+
     def canonical_name(self, typed: str) -> str:
         """Return the name under which this person's verdicts are stored, or raise `InputError`."""
         try:
@@ -49,30 +65,61 @@ class AnnotationService(ABC):
         return known or name
 
     def handle(self, request: Request) -> Response:
-        """Store a request's answer or undo, and return the next sheets. The verdict is on disk by then."""
+        """Store a request's answer, undo or redo, and return the next sheets. It is on disk by then."""
+        self.lease_clock.renew_after_outage()
         with self.transaction():
-            annotator, first = self.canonical_name(request.annotator), request.showing
-            if request.answer:
-                self.record(request.answer.verdict(annotator))
-            if request.undo:
-                for verdict in self.log.select(
-                    "uid = ? AND annotator = ? AND undoes IS NULL", request.undo.of, annotator
-                ):
-                    self.record(verdict.undoing(request.undo.uid))
-                    first = verdict.sheet()
-            response = self._assign(annotator, request, first)
-            last = self.log.last_by(annotator, reviews=request.mislabelled or request.review is not None)
-        return response.model_copy(update={"last": last and LastVerdict(last.uid, _summary_of(last))})
+            annotator = self.canonical_name(request.annotator)
+            stack = UndoStack(self.log, annotator, request)
+            verdict, notices = stack.verdict_to_store()
+            if verdict:
+                notices += self._record_and_notify(verdict)
+            undone = stack.undone()
+            sheets = [answer.last_said.sheet() for answer in undone]
+            response = self._assign(annotator, request, sheets[0] if sheets else request.showing)
+            stack.hold(sheets)
+            others = [screen for screen in response.screens if not any(map(screen.sheet.overlaps, sheets))]
+            return response.model_copy(
+                update={
+                    "screens": [*map(self._screen_again, sheets[:2]), *others],
+                    "last": stack.last(),
+                    "undone": self.past_answer(undone[0], annotator) if undone else None,
+                    "notice": " ".join(notices) or None,
+                }
+            )
+
+    def may_change(self, answer: AnswerVersions, person: str) -> bool:
+        return person in {answer.first.annotator, self.lead}
+
+    def past_answer(self, answer: AnswerVersions, viewer: str) -> PastAnswer:
+        """Describe an answer that has images, as this person may see it."""
+        screen = self._screen_again((answer.as_seen_by(viewer) or answer.last_said).sheet())
+        number = AnswerHistory(self.log).number_of(answer)
+        return describe_answer(answer, viewer, screen, number, self.may_change(answer, viewer))
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Run a block in a transaction of the log. If it fails, what it cached is dropped too."""
         try:
             with self.log.transaction():
+                self.log.migrate()
                 yield
         except BaseException:
             self._forget()
             raise
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Run a block within a `transaction`, and then take back all that it stored."""
+        self.log.query("SAVEPOINT trial")
+        yield
+        self.log.query("ROLLBACK TO trial")
+        self._forget()
+
+    def record_and_explain(self, version: Verdict, sheet: Sheet) -> list[str]:
+        """Store a new version of the answer to a sheet, and return sentences on all that follows from it."""
+        before = CellState.of_sheet(sheet, self.log, version.given_by)
+        self.record(version)
+        return changes_to_images(before, CellState.of_sheet(sheet, self.log, version.given_by))
 
     def warm_up(self) -> None:  # noqa: B027
         """Load now what the first request would wait for."""
@@ -84,6 +131,15 @@ class AnnotationService(ABC):
     @abstractmethod
     def image(self, label: str, year: int, short_hash: str) -> bytes | None:
         """Return an image as a JPEG for the browser, or None if there is no such image."""
+
+    @abstractmethod
+    def _screen_again(self, sheet: Sheet) -> Screen:
+        """Return the screen of a sheet that was answered before, without a suggestion."""
+
+    def _record_and_notify(self, verdict: Verdict) -> list[str]:
+        """Store a verdict, and return sentences on what its author must know at once."""
+        self.record(verdict)
+        return []
 
     @abstractmethod
     def _assign(self, annotator: str, request: Request, first: Sheet | None) -> Response:
@@ -99,9 +155,3 @@ def display_jpeg(data: bytes) -> bytes:
     image.thumbnail((_LONGEST_SIDE_PX, _LONGEST_SIDE_PX))
     image.save(buffer := io.BytesIO(), "JPEG", quality=85, comment=b"")
     return buffer.getvalue()
-
-
-def _summary_of(verdict: Verdict) -> str:
-    shown = sum(mark.isupper() for mark in verdict.marks)
-    done = {"judge": f"{verdict.marks.count('Y')} of {shown} accepted", "skip": "skipped"}
-    return f"{done.get(verdict.action, 'flagged')} ({verdict.label}, {verdict.year})"

@@ -4,6 +4,8 @@ from functools import lru_cache
 from importlib import import_module
 from typing import Any
 
+from vct107.labels import consequences
+from vct107.labels.consequences import CellState
 from vct107.labels.scorer import RelevanceScorer
 from vct107.labels.verdict import Sheet, Verdict, image_key
 from vct107.labels.verdict_log import VerdictLog
@@ -52,13 +54,48 @@ class WorkspaceService(ReviewService):
         if self.workspace.recipe.label.suggestions:
             import_module("sklearn.svm")
 
+    def record_and_explain(self, version: Verdict, sheet: Sheet) -> list[str]:
+        label, queue_before = sheet.label, self.index.finish_screening()
+        before = self._state_of(sheet, version.given_by)
+        self.record(version)
+        after, queue_after = self._state_of(sheet, version.given_by), self.index.finish_screening()
+        said = consequences.changes_to_images(before, after)
+        if sheet.kind != "vote":  # How many votes are needed would tell what the others have voted.
+            said += consequences.changes_to_votes(queue_before, queue_after, label)
+        said += consequences.changes_to_classes(queue_before, queue_after, label)
+        said += consequences.changes_to_release(before, after, self._sides_in(sheet))
+        if self.workspace.recipe.label.suggestions and sheet.kind != "vote":
+            said.append(
+                f"The classifier learns from it, so unseen photos of {label!r} may enter or leave too."
+            )
+        return said
+
+    def _record_and_notify(self, verdict: Verdict) -> list[str]:
+        before = self.index.work_queue()
+        if not self.record(verdict):  # The first reply was lost, and its notice with it.
+            return [closure] if (closure := consequences.closure_of(before, verdict.label)) else []
+        return consequences.changes_to_classes(before, self.index.finish_screening(), verdict.label)
+
+    def _state_of(self, sheet: Sheet, person: str) -> CellState:
+        aggregator = self.index.aggregator(sheet.label, sheet.year)
+        return CellState.of(aggregator, person) if aggregator else CellState.of_sheet(sheet, self.log, person)
+
+    def _sides_in(self, sheet: Sheet) -> dict[str, str | None]:
+        """Return, by id, the side on which the last build put each image of a sheet's cell."""
+        cell = self.workspace.cell(sheet.label, sheet.year)
+        rows = cell.table("split", ["id", "side"]).to_pylist() if cell.stamp("split") else []
+        return {row["id"]: row["side"] for row in rows}
+
+    def _screen_again(self, sheet: Sheet) -> Screen:
+        return self.screen(sheet, suggesting=False)
+
     def _append(self, verdict: Verdict) -> bool:
         cell = self.workspace.cell(verdict.label, verdict.year)
         cell.freeze()
         if is_new := self.log.append(verdict):
             self.index.update(cell.label, cell.year)
-            if verdict.action == "undo":
-                self.index.reopen_screening(verdict)
+            if verdict.undoes:
+                self.index.reopen_screening(verdict.label)
             release_closed(self.log, self.index, verdict)
         return is_new
 

@@ -122,7 +122,7 @@ def rewritten(path, change):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda bundle, files: bundle.update(format_version=2), "Upgrade"),
+        (lambda bundle, files: bundle.update(format_version=3), "Upgrade"),
         (lambda bundle, files: bundle["verdicts"][-1].update(marks="Y"), "marks do not fit"),
         (lambda bundle, files: bundle["verdicts"][-1].update(annotator="z"), "'z' is not among"),
     ],

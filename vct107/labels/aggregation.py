@@ -125,7 +125,7 @@ class LabelAggregator:
         agreement.
         """
         voted = (key for key in self.worklist.shuffled if key in self.votes and key in self._author)
-        ballots = {key: Ballot(self._author[key], tuple(self._blind_votes(key).items())) for key in voted}
+        ballots = {key: Ballot(self._author[key], tuple(self.blind_votes(key).items())) for key in voted}
         return {key: b for key, b in ballots.items() if len(b.votes) >= max(1, self._rules.agreement - 1)}
 
     @cached_property
@@ -143,7 +143,7 @@ class LabelAggregator:
             *self._accepted_shuffled[: min(self._rules.noise_sample, test_size)],
         }
         waiting = {
-            key: self._blind_votes(key)
+            key: self.blind_votes(key)
             for key in self._accepted_shuffled
             if key in drawn and key not in self.ballots
         }
@@ -159,6 +159,10 @@ class LabelAggregator:
 
     def has_verdict(self, key: str) -> bool:
         return key in self._author
+
+    def blind_votes(self, key: str) -> dict[str, bool]:
+        """Return the votes on an image that has a verdict, but for that of its author."""
+        return {voter: yes for voter, yes in self.votes.get(key, {}).items() if voter != self._author[key]}
 
     def skips(self, annotator: str, kind: str) -> dict[str, int]:
         """Return the images that a person skipped, each with a number that is higher for a later skip."""
@@ -211,9 +215,6 @@ class LabelAggregator:
             candidates += in_period[: max(size, len(self.worklist.planned.intersection(in_period)))]
             test_size += size
         return candidates, test_size
-
-    def _blind_votes(self, key: str) -> dict[str, bool]:
-        return {voter: yes for voter, yes in self.votes.get(key, {}).items() if voter != self._author[key]}
 
     def _seen_in(self, *kinds: str) -> dict[str, bool]:
         yeses, noes = self._marked(Mark.YES, *kinds), self._marked(Mark.NO, *kinds)

@@ -14,7 +14,6 @@ from vct107.utils.console import count, shell_word
 
 LOG_FILE = "verdicts.sqlite"
 FIELDS = list(Verdict.model_fields)
-CHECKSUM = f"checksum_of({', '.join(FIELDS)})"  # SQL, for a connection of `connect`.
 
 _CAUSES_BESIDE_DAMAGE = ("BUSY", "LOCKED", "READONLY", "FULL", "IOERR", "CANTOPEN", "PERM", "NOMEM")
 
@@ -26,6 +25,16 @@ def connect(path: Path) -> sqlite3.Connection:
     return database
 
 
+def columns_in(version: int) -> str:
+    """Return the SQL that selects the `FIELDS` from a log of this format version."""
+    return ", ".join("NULL" if name == "changed_by" and version < 3 else name for name in FIELDS)
+
+
+def checksum_in(version: int) -> str:
+    """Return the SQL that computes a verdict's checksum, for a connection of `connect`."""
+    return f"checksum_of({columns_in(version)})"
+
+
 def is_sound(database: sqlite3.Connection) -> bool:
     """Tell whether a whole log is undamaged. SQLite checks pages and indexes, but not the values."""
     if database.execute("PRAGMA integrity_check(1)").fetchall() != [("ok",)]:
@@ -34,9 +43,10 @@ def is_sound(database: sqlite3.Connection) -> bool:
         for row in database.execute(f"SELECT * FROM {table}"):
             if any(isinstance(value, str) and "\0" in value for value in row):
                 return False
-    if database.execute("PRAGMA user_version").fetchone()[0] == 1:  # It has no checksums.
+    if (version := database.execute("PRAGMA user_version").fetchone()[0]) == 1:  # It has no checksums.
         return True
-    return database.execute(f"SELECT 1 FROM verdicts WHERE checksum IS NOT {CHECKSUM}").fetchone() is None
+    wrong = f"SELECT 1 FROM verdicts WHERE checksum IS NOT {checksum_in(version)}"
+    return database.execute(wrong).fetchone() is None
 
 
 def means_damage(error: Exception) -> bool:
@@ -85,4 +95,6 @@ def _is_sound_backup(path: Path) -> bool:
 
 
 def _checksum_of(*fields: object) -> int:
+    if fields[-1] is None:  # Without `changed_by`, a verdict keeps the checksum that it had in format 2.
+        fields = fields[:-1]
     return zlib.crc32(json.dumps(fields, default=bytes.hex).encode())

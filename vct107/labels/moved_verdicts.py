@@ -7,12 +7,14 @@ import secrets
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from functools import cached_property
+from itertools import product
 
 import pyarrow as pa
 
 from vct107.labels.public_ids import carry_to_public_ids
-from vct107.labels.verdict import Verdict, id_in
+from vct107.labels.verdict import id_in
 from vct107.labels.verdict_log import VerdictLog
+from vct107.labels.versions import AnswerVersions, answers_among
 from vct107.utils.console import count, notice
 from vct107.utils.scratch import Scratch
 from vct107.workspace.folder import WorkspaceFolder
@@ -116,22 +118,23 @@ def _carry_to_new_years(
     workspace: WorkspaceFolder, log: VerdictLog, collection: CollectedImages, label: str, year: int
 ) -> None:
     present = collection.ids_in(label, year)
-    for verdict in log.in_effect(label, year):
+    for answer in answers_among(log.select("label = ? AND year = ? ORDER BY seq", label, year)):
         moving = defaultdict(set)
-        for image_id in {*map(id_in, verdict.photos)} - present:
+        for image_id in {id_in(key) for verdict in answer.counted() for key in verdict.photos} - present:
             if (new_year := collection.years_of(image_id).get(label)) is not None:
                 moving[new_year].add(image_id)
         if moving:
             for new_year in moving:
                 workspace.cell(label, new_year).freeze()
-            _split_by_year(log, verdict, moving)
+            _split_by_year(log, answer, moving)
 
 
-def _split_by_year(log: VerdictLog, verdict: Verdict, moving: dict[int, set[str]]) -> None:
-    """Leave a verdict the images that stay, and add a verdict for each year that others go to."""
-    all_ids = {*map(id_in, verdict.photos)}
+def _split_by_year(log: VerdictLog, answer: AnswerVersions, moving: dict[int, set[str]]) -> None:
+    """Leave an answer the images that stay, and add verdicts for each year that others go to."""
     with log.transaction():
-        for year, ids in sorted(moving.items()):
-            part = verdict.without((all_ids - ids).__contains__)
-            log.append(part.model_copy(update={"uid": secrets.token_hex(16), "year": year, "seconds": 0}))
-        log.rewrite(verdict.without(set().union(*moving.values()).__contains__))
+        for (year, ids), verdict in product(sorted(moving.items()), answer.counted()):
+            if (part := verdict.without(({*map(id_in, verdict.photos)} - ids).__contains__)).photos:
+                anew = {"uid": secrets.token_hex(16), "undoes": None, "changed_by": None, "seconds": 0}
+                log.append(part.model_copy(update=anew | {"year": year}))
+        for version in answer.versions:
+            log.rewrite(version.without(set().union(*moving.values()).__contains__))

@@ -105,9 +105,16 @@ class Sheet(FrozenModel):
         """Return the keys of the images that are shown."""
         return [self.photos[index] for index in self.shown]
 
+    def overlaps(self, other: "Sheet") -> bool:
+        """Tell whether two sheets ask about the same image in the same class."""
+        return self.label == other.label and not {*self.photos}.isdisjoint(other.photos)
+
 
 class Verdict(FrozenModel):
-    """A verdict is one annotator's answer to a sheet, or the undoing of one, as the log stores it."""
+    """A verdict is one annotator's answer to a sheet, as the log stores it.
+
+    An undo, a redo or a change is a verdict too, which replaces an earlier one of the same annotator.
+    """
 
     uid: Uid  # Chosen by the sender, so that one which is sent twice is stored once.
     at: float = Field(ge=0, le=_MAX_SECONDS)  # Unix seconds.
@@ -117,9 +124,10 @@ class Verdict(FrozenModel):
     kind: Kind
     action: Literal["judge", "skip", "undo"] | Flag
     seconds: float = Field(0, ge=0, le=_MAX_SECONDS)  # How long the sheet was on the screen.
-    undoes: Uid | None = None
+    undoes: Uid | None = None  # The verdict that it replaces.
     marks: str = ""  # A `Mark` for each image.
     photos: Items[Key] = Field(default_factory=list)
+    changed_by: Person | None = None  # Who replaced that verdict: its annotator, or the lead.
 
     @model_validator(mode="after")
     def _marks_fit(self) -> Self:
@@ -131,13 +139,18 @@ class Verdict(FrozenModel):
             allowed = Mark.YES + Mark.NO
         if len(self.marks) != len(self.photos) or self.marks.strip(allowed):
             raise ValueError("its marks do not fit its photos")
-        if (self.action == "undo") != (self.undoes is not None):
-            raise ValueError("an undo, and nothing else, names the verdict that it undoes")
+        if (self.action == "undo" or self.changed_by is not None) != (self.undoes is not None):
+            raise ValueError("an undo or a change, and nothing else, names the verdict that it replaces")
         return self
 
     @property
     def is_flag(self) -> bool:
         return self.action in {"unsafe", "no_consent"}
+
+    @property
+    def given_by(self) -> str:
+        """Return who pressed the keys for this verdict."""
+        return self.changed_by or self.annotator
 
     def marked(self) -> Iterable[tuple[str, str]]:
         """Return each image's key with its mark."""
@@ -149,12 +162,25 @@ class Verdict(FrozenModel):
         images, marks = [key for key, _ in staying], "".join(mark for _, mark in staying)
         return self.model_copy(update={"photos": images, "marks": marks})
 
-    def sheet(self) -> Sheet | None:
-        """Return the sheet to show again if this verdict is undone."""
-        images = [key for key, mark in self.marked() if self.kind == "row" or mark.isupper()]
-        return Sheet.of(self.kind, self.label, self.year, images) if images else None
+    def sheet(self) -> Sheet:
+        """Return the sheet to show again, for a verdict that has images."""
+        shown = [index for index, mark in enumerate(self.marks) if mark.isupper()][:IMAGES_PER_SHEET]
+        if not shown:  # They were removed, or moved to another year.
+            images = self.photos if self.kind == "row" else self.photos[:IMAGES_PER_SHEET]
+            return Sheet.of(self.kind, self.label, self.year, images)
+        if self.kind != "row":
+            return Sheet.of(self.kind, self.label, self.year, [self.photos[index] for index in shown])
+        # A flag goes on to the rest of its cluster, which was no part of the row.
+        images = self.photos[: shown[-1] + 1] if self.is_flag else self.photos
+        return Sheet(kind=self.kind, label=self.label, year=self.year, photos=images, shown=shown)
 
-    def undoing(self, uid: str) -> "Verdict":
-        """Return a new verdict that undoes this one."""
+    def undoing(self, uid: str, person: str) -> "Verdict":
+        """Return a new verdict with which a person takes this one back."""
         same = self.model_dump(include={"annotator", "label", "year", "kind"})
-        return Verdict(uid=uid, at=time.time(), action="undo", undoes=self.uid, **same)
+        return Verdict(uid=uid, at=time.time(), action="undo", undoes=self.uid, changed_by=person, **same)
+
+    def replaced_by(self, said: "Verdict", uid: str, person: str) -> "Verdict":
+        """Return a new verdict with which a person replaces this one by what another verdict says."""
+        return self.undoing(uid, person).model_copy(
+            update=said.model_dump(include={"action", "seconds", "marks", "photos"})
+        )

@@ -1,4 +1,4 @@
-"""Keep the verdict log, `store/verdicts.sqlite`. Verdicts are only ever added, and an undo is one more.
+"""Keep the verdict log, `store/verdicts.sqlite`. Verdicts are only ever added, also to undo or change one.
 
 `verdicts` and `screened` cannot be made again. `rules` and `cells` are the last build's index of the
 work, and `leases` says who has which sheet. Each verdict has a checksum, and the log is copied to
@@ -15,10 +15,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from vct107.labels.log_checks import (
-    CHECKSUM,
     FIELDS,
     LOG_FILE,
     advice_on_lost_log,
+    checksum_in,
+    columns_in,
     connect,
     has_had_verdicts,
     is_sound,
@@ -26,21 +27,27 @@ from vct107.labels.log_checks import (
     verdicts_in,
 )
 from vct107.labels.verdict import Sheet, Verdict, id_in, spelled_as_known
+from vct107.labels.versions import answers_among
 from vct107.store.backups import backup_of
 from vct107.utils.checksums import IS_MISSING, check_at_next_build
 from vct107.utils.errors import DamagedError, Vct107Error, check_format_version
 from vct107.utils.files import replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 # A backup waits a second for each of so many bytes of the log, and so takes a small share of anyone's time.
 _BYTES_PER_S_OF_WAITING = 200_000
+_HISTORY_INDEXES = [
+    "CREATE INDEX answers ON verdicts (at, annotator, label, kind, undoes) WHERE undoes IS NULL",
+    "CREATE INDEX changes ON verdicts (changed_by, action, seq) WHERE changed_by IS NOT NULL",
+]
 _SCHEMA = [
     f"CREATE TABLE verdicts (seq INTEGER PRIMARY KEY, {', '.join(FIELDS)}, checksum, UNIQUE (uid))",
     "CREATE INDEX by_cell ON verdicts (label, year, seq)",
     "CREATE INDEX by_annotator ON verdicts (annotator, seq, action, kind, seconds, uid)",
     "CREATE INDEX undone ON verdicts (undoes)",
     "CREATE INDEX flags ON verdicts (action) WHERE action IN ('unsafe', 'no_consent')",
+    *_HISTORY_INDEXES,
     "CREATE TABLE screened (label PRIMARY KEY)",
     "CREATE TABLE rules (rules, encoder)",
     "CREATE TABLE cells (label, year, version, stamp, summary, PRIMARY KEY (label, year))",
@@ -51,10 +58,9 @@ _SCHEMA = [
     "CREATE INDEX expiry ON leases (until)",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 ]
-# An SQL condition for the verdicts that count: those that are no undo, and were not undone.
-IN_EFFECT = (
-    "action != 'undo' AND NOT EXISTS (SELECT 1 FROM verdicts AS later WHERE later.undoes = verdicts.uid)"
-)
+# SQL conditions: for the latest version of each answer, and for those of them that are no undo.
+IS_LATEST = "NOT EXISTS (SELECT 1 FROM verdicts AS later WHERE later.undoes = verdicts.uid)"
+IN_EFFECT = f"action != 'undo' AND {IS_LATEST}"
 
 
 class VerdictLog:
@@ -138,29 +144,32 @@ class VerdictLog:
 
     def select(self, condition: str = "1", *values: object) -> list[Verdict]:
         """Return the verdicts that meet `condition`, which is the SQL that follows WHERE."""
-        matches = f"checksum IS {CHECKSUM}" if self._version > 1 else "json_valid(photos)"
-        rows = self.query(f"SELECT {matches}, {', '.join(FIELDS)} FROM verdicts WHERE {condition}", *values)
+        version = self._version
+        matches = f"checksum IS {checksum_in(version)}" if version > 1 else "json_valid(photos)"
+        rows = self.query(f"SELECT {matches}, {columns_in(version)} FROM verdicts WHERE {condition}", *values)
         if not all(row[0] for row in rows):
             raise self._damaged_error("is damaged: a verdict does not match its checksum")
         stored = (dict(zip(FIELDS, row[1:], strict=True)) for row in rows)
         return [Verdict.model_construct(**row | {"photos": json.loads(row["photos"])}) for row in stored]
 
     def in_effect(self, label: str, year: int, up_to: int | None = None) -> list[Verdict]:
-        """Return a cell's verdicts that are not undone, the oldest first. `up_to` is an earlier `head`."""
+        """Return the verdicts that a cell's answers now stand for, the oldest answer first.
+
+        `up_to` is an earlier `head`.
+        """
         verdicts = self.select(
             "label = ? AND year = ? AND seq <= ifnull(?, seq) ORDER BY seq", label, year, up_to
         )
-        undone = {verdict.undoes for verdict in verdicts}
-        return [verdict for verdict in verdicts if verdict.action != "undo" and verdict.uid not in undone]
+        return [verdict for answer in answers_among(verdicts) for verdict in answer.counted()]
 
     def flags(self) -> list[Verdict]:
         """Return the verdicts that flag images as unsafe or without consent, unless they are undone."""
         return self.select(f"action IN ('unsafe', 'no_consent') AND {IN_EFFECT}")
 
-    def last_by(self, annotator: str, *, reviews: bool = False) -> Verdict | None:
-        """Return the verdict that this person's undo would take back, among reviews or among the rest."""
-        condition = f"annotator = ? AND (kind = 'review') = ? AND {IN_EFFECT} ORDER BY seq DESC LIMIT 1"
-        return next(iter(self.select(condition, annotator, reviews)), None)
+    def last_by(self, annotator: str) -> Verdict | None:
+        """Return this person's latest verdict on a row or a vote, of those that are not undone."""
+        condition = f"annotator = ? AND kind != 'review' AND {IN_EFFECT} ORDER BY seq DESC LIMIT 1"
+        return next(iter(self.select(condition, annotator)), None)
 
     def head(self) -> tuple[int, str]:
         """Return the sequence number and uid of the latest verdict."""
@@ -210,6 +219,20 @@ class VerdictLog:
                 if any(is_removed(id_in(key)) for key in json.loads(sheet)["photos"]):
                     self.query("DELETE FROM leases WHERE rowid = ?", row)
 
+    def migrate(self) -> None:
+        """Bring the log to the current format. Format 2 added the checksums, and 3 the changes of answers."""
+        with self.transaction():
+            if (version := self._version) == FORMAT_VERSION:
+                return
+            if version == 1:
+                self.verify()
+            self.query("ALTER TABLE verdicts ADD COLUMN changed_by")
+            if version == 1:
+                self.query("ALTER TABLE verdicts ADD COLUMN checksum")
+                self._update_checksums("1")
+            for statement in (*_HISTORY_INDEXES, f"PRAGMA user_version = {FORMAT_VERSION}"):
+                self.query(statement)
+
     def verify(self) -> None:
         """Read the whole log, and raise if any of it is damaged."""
         with self._lock, self._translating_errors():
@@ -222,9 +245,7 @@ class VerdictLog:
             return
         with self._lock, self._translating_errors():
             self._has_changed = False
-            if self._version == 1:
-                with self.transaction():
-                    self._migrate()
+            self.migrate()
             # A read keeps other processes from committing, so no older copy can replace that of a removal.
             self._db.execute("BEGIN")
             try:
@@ -252,23 +273,15 @@ class VerdictLog:
             raise self._damaged_error("has no format version")
         check_format_version(f"The verdict log {self.path}", self._version, FORMAT_VERSION)
 
-    def _migrate(self) -> None:
-        """Within a transaction, give the verdicts of format 1 their checksums."""
-        if self._version == 1:
-            self.verify()
-            self.query("ALTER TABLE verdicts ADD COLUMN checksum")
-            self._update_checksums("1")
-            self.query(f"PRAGMA user_version = {FORMAT_VERSION}")
-
     @contextmanager
     def _writing_verdicts(self) -> Iterator[None]:
         with self.transaction():
-            self._migrate()
+            self.migrate()
             yield
             self._has_changed = True
 
     def _update_checksums(self, condition: str, *values: object) -> None:
-        self.query(f"UPDATE verdicts SET checksum = {CHECKSUM} WHERE {condition}", *values)
+        self.query(f"UPDATE verdicts SET checksum = {checksum_in(FORMAT_VERSION)} WHERE {condition}", *values)
 
     def _backup_is_due(self) -> bool:
         if not self._backup.exists():

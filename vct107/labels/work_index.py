@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from vct107.labels.aggregation import CellSummary, LabelAggregator
-from vct107.labels.verdict import Verdict
-from vct107.labels.verdict_log import VerdictLog
+from vct107.labels.verdict_log import IN_EFFECT, VerdictLog
 from vct107.labels.work_queue import WorkQueue
 from vct107.labels.worklist import WORKLIST, AnnotationRules, Worklist
 from vct107.store.cell import Cell
@@ -83,17 +82,20 @@ class WorkIndex:
             self._log.query("INSERT INTO screened VALUES (?)", label)
         return self.work_queue() if chosen else work_queue
 
-    def reopen_screening(self, undo: Verdict) -> None:
-        """After an undo in the screening year, take back the choices that no later work rests on.
+    def reopen_screening(self, label: str) -> None:
+        """After an answer in a class was undone or changed, take back the choices that no work rests on.
 
-        The row that ended screening may have been a slip.
+        The row that ended screening may have been a slip. Skips and undone verdicts are no work.
         """
-        year = self.rules.screening_year
-        started = "SELECT label FROM verdicts WHERE year != ? OR kind != 'row'"
-        if (undo.kind, undo.year) == ("row", year) and not self._log.value(
-            f"SELECT ? IN ({started})", undo.label, year
-        ):
-            self._log.query(f"DELETE FROM screened WHERE label NOT IN ({started})", year)
+        before = self.work_queue()
+        if before.rules.screening_year is None or self._is_started(label):
+            return
+        screened = [name for (name,) in self._log.query("SELECT label FROM screened ORDER BY rowid")]
+        started = [name for name in screened if self._is_started(name)]
+        chosen_anew = WorkQueue(before.rules, before.classes, started).newly_chosen()
+        if {*started, *chosen_anew} != {*screened}:
+            for name in {*screened} - {*started}:
+                self._log.query("DELETE FROM screened WHERE label = ?", name)
 
     def rebuild(self, cells: Sequence[Cell], rules: AnnotationRules, encoder_key: str) -> WorkQueue:
         """Index a build's worklists. The slow part runs outside the transaction, and so blocks nobody."""
@@ -136,6 +138,12 @@ class WorkIndex:
         """Drop what is cached. What was read during a failed transaction may never have been stored."""
         self._cached_aggregator.cache_clear()
         self._summaries, self._version = {}, 0
+
+    def _is_started(self, label: str) -> bool:
+        """Tell whether screening chose a class, and work was done that only this choice opened."""
+        statement = f"""SELECT 1 FROM verdicts INDEXED BY by_cell WHERE label = ?1 AND ?1 IN screened
+            AND (year != ?2 OR kind = 'vote') AND action != 'skip' AND {IN_EFFECT} LIMIT 1"""
+        return bool(self._log.value(statement, label, self.rules.screening_year))
 
     def _aggregate(self, cell: Cell, stamp: object, head: int, rules: str) -> LabelAggregator:
         verdicts = self._log.in_effect(cell.label, cell.year, head)

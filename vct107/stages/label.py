@@ -41,7 +41,7 @@ def _settings(job: BuildJob) -> object:
         recipe.periods,
         Ledger(job.workspace).number,
     )
-    return recipe.label.model_dump(exclude={"annotators"}), split, recipe.seed, job.verdict_head
+    return recipe.label.model_dump(exclude={"annotators", "lead"}), split, recipe.seed, job.verdict_head
 
 
 def _run(job: BuildJob, cells: Sequence[Cell], advance: Advance) -> Iterator[StageOutput]:

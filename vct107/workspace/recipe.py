@@ -88,6 +88,7 @@ class LabelSettings(Settings):
     mode: Literal["annotate", "trusted"] = "annotate"
     agreement: int = Field(3, ge=1, le=3)
     annotators: list[Person] = Field(default_factory=list)
+    lead: Person | None = None  # Who may change anyone's answers. By default the first annotator.
     screening_year: int | None = None
     keep_classes: Count | None = None
     suggestions: bool = True
@@ -95,6 +96,9 @@ class LabelSettings(Settings):
 
     @model_validator(mode="after")
     def _can_be_done(self) -> Self:
+        names = {name.casefold() for name in self.annotators}
+        if self.lead and names and self.lead.casefold() not in names:
+            raise key_error("lead", f"{self.lead!r} is not among label.annotators; add the name there")
         if self.mode == "trusted":
             return self
         for name, times in Counter(name.casefold() for name in self.annotators).items():
