@@ -1,4 +1,4 @@
-"""Run the web server: Streamlit for the views, and routes of our own for verdicts and images.
+"""Run the web server: Streamlit for the views, and routes of our own for verdicts, images and scripts.
 
 A verdict does not travel as a widget's event, because Streamlit may merge those or cut their rerun short.
 It is a request whose reply says that it is on disk, and which the page repeats until it gets one.
@@ -9,6 +9,7 @@ import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from importlib.resources import files
 from typing import TypeVar
 from urllib.parse import urlsplit
 
@@ -51,7 +52,13 @@ _CONFIG = {
     "logger.hideWelcomeMessage": True,
     # With a section for each, Streamlit follows the browser's preference, as theme.css does.
     "theme.light.primaryColor": "#1f6fd0",
+    "theme.light.textColor": "#31333f",
+    "theme.light.backgroundColor": "#ffffff",
+    "theme.light.secondaryBackgroundColor": "#f0f2f6",
     "theme.dark.primaryColor": "#5b9ff0",
+    "theme.dark.textColor": "#fafafa",
+    "theme.dark.backgroundColor": "#0e1117",
+    "theme.dark.secondaryBackgroundColor": "#262730",
 }
 
 
@@ -129,7 +136,17 @@ def _routes(service: AnnotationService) -> list[Route]:
         _json_route(service, "/api/history", messages.HistoryRequest, partial(list_answers, service)),
         _json_route(service, "/api/change", messages.ChangeRequest, partial(change_answer, service)),
         Route("/api/images/{year:int}/{hash}", send_image),
+        Route("/api/scripts/{name}", _send_script),
     ]
+
+
+def _send_script(request: Request) -> Response:
+    """Serve one of the sheet's modules. They import each other, which Streamlit's inline scripts cannot."""
+    for script in (files("vct107_app") / "sheet").iterdir():
+        if script.name == request.path_params["name"] and script.name.endswith(".js"):
+            headers = {"Cache-Control": "no-cache"}  # An upgrade changes them under the same names.
+            return Response(script.read_bytes(), media_type="text/javascript", headers=headers)
+    return PlainTextResponse("There is no such script.", 404)
 
 
 class _SameOrigin:

@@ -6,7 +6,6 @@ sheet as data, and into templates that escape them.
 
 from collections.abc import Callable
 from importlib.resources import files
-from urllib.parse import unquote
 
 import streamlit as st
 
@@ -18,7 +17,7 @@ from vct107_app.service import AnnotationService
 from vct107_app.workspace_service import WorkspaceService
 
 _NAME = "annotator"
-_COOKIE = "vct107_annotator"  # The sheet sets it.
+_TAB = "tab"
 
 
 def show(service: AnnotationService) -> None:
@@ -38,9 +37,8 @@ def show(service: AnnotationService) -> None:
     pages = [st.Page(view, title=title, url_path=title.lower()) for title, view in views.items()]
     page = st.navigation(pages, position="top")
     try:
-        if name := _remembered_name(service):
-            st.query_params[_NAME] = name  # So that two tabs keep two names through a refresh.
-        page.run()
+        if _mount_tab(service):
+            page.run()
     except Vct107Error as error:
         st.text(f"Error: {error}")
 
@@ -54,13 +52,13 @@ def _sheet_view(service: AnnotationService, review: str | None = None, mislabell
         "vct107_sheet",
         html=_read_asset("sheet.html"),
         css=_read_asset("sheet.css"),
-        js=_read_asset("sheet.js"),
+        js=_read_asset("mount.js"),
     )
     data = {
         "annotator": name,
         "review": review,
         "mislabelled": mislabelled,
-        "cookie": _COOKIE,
+        "script": "work_page.js",
         "fromFlickr": service.from_flickr,
         "token": service.token,
     }
@@ -86,17 +84,25 @@ def _name_view(service: AnnotationService, then: st.Page) -> None:
         st.switch_page(then)
 
 
+def _mount_tab(service: AnnotationService) -> bool:
+    """Mount tab.js, which keeps the name in the browser. Tell whether it has said which name it has."""
+    st.query_params.pop(_NAME, None)  # Old links have one. It is their sender's, so it counts for nothing.
+    remembered = st.session_state.get(_TAB, {}).get("name")
+    tab = st.components.v2.component("vct107_tab", js=_read_asset("tab.js"))
+    data = {"given": _remembered_name(service), "remembered": remembered}
+    tab(data=data, key=_TAB, on_name_change=lambda: None)
+    return remembered is not None
+
+
 def _remembered_name(service: AnnotationService) -> str | None:
-    sources = (
-        st.session_state.get(_NAME),
-        st.query_params.get(_NAME),
-        unquote(st.context.cookies.get(_COOKIE, "")),
-    )
-    name = next(filter(None, sources), service.roster[0] if len(service.roster) == 1 else "")
+    """Return the name that was given in this session, or else the one that the browser's tab has kept."""
+    kept = st.session_state.get(_TAB, {}).get("name")
+    only = service.roster[0] if len(service.roster) == 1 else None
     try:
-        st.session_state[_NAME] = name = service.canonical_name(name)
+        name = service.canonical_name(only or st.session_state.get(_NAME) or kept or "")
     except InputError:  # None yet, or one from another workspace's roster.
         return None
+    st.session_state[_NAME] = name
     return name
 
 

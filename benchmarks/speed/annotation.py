@@ -147,11 +147,12 @@ def measure(root: Path, rows: int) -> None:
         serving(["vct107", "annotate", str(root), "--port"]) as (our_url, start_s),
     ):
         pages, opens_s = {}, {"ours": [], "peer": []}
-        for name, url in [("ours", f"{our_url}/?annotator=ours"), ("peer", peer_url)] * 5:
+        for name, url in [("ours", our_url), ("peer", peer_url)] * 5:
             if name in pages:
                 pages[name].context.close()
             pages[name] = browser.new_page(viewport={"width": 1366, "height": 768})  # With an empty cache.
             pages[name].add_init_script(STOPWATCH)
+            pages[name].add_init_script("localStorage['vct107-annotator'] = 'ours'")
             pages[name].goto(url, wait_until="commit")
             opens_s[name].append(pages[name].evaluate("opened") / 1000)
         turns = [[next_row_ms(page) for page in pages.values()] for _ in range(rows)]

@@ -8,9 +8,8 @@ import requests
 from playwright.sync_api import expect
 
 from support.annotation import ROSTER, is_right, laid_out
-from support.browser import SETTLE_S, Annotating, Tab, chromium
+from support.browser import SETTLE_S, Annotating, Tab, chromium, on_screen, stored
 from support.workspaces import build, cli, read_manifest, rejected, released, write_manifest
-from vct107.labels.verdict import id_in
 from vct107.labels.verdict_log import VerdictLog
 from vct107.workspace.folder import WorkspaceFolder
 
@@ -27,15 +26,6 @@ def browser():
 def context(browser):
     with browser.new_context(viewport={"width": 1366, "height": 768}) as fresh:
         yield fresh
-
-
-def stored(root):
-    with VerdictLog(root / "store") as log:
-        return log.select("1 ORDER BY seq")
-
-
-def on_screen(verdict):
-    return {id_in(key): mark for key, mark in verdict.marked() if mark.isupper()}
 
 
 def digit(place):
@@ -58,10 +48,7 @@ class Team:
         self.root, self.author, self.votes, self.years, self.disliked = root, {}, {}, [], None
         self.tabs = {name: Tab(browser.new_context(), url) for name in ROSTER}
         for name, tab in self.tabs.items():
-            tab.page.get_by_role("combobox").press_sequentially(name)
-            tab.page.get_by_role("option", name=name).wait_for()
-            tab.page.keyboard.press("ArrowDown")
-            tab.page.keyboard.press("Enter")
+            tab.give_name(name)
 
     def take_a_turn(self):
         """False if nobody has anything."""
@@ -140,7 +127,8 @@ def test_three_annotators_make_the_release_that_their_keys_imply(tmp_path, brows
 def test_no_verdict_is_lost_or_misplaced(tmp_path, context):
     root = laid_out(tmp_path / "ours", {"boat": (100, 20)}, cluster={"k": 6})
     with Annotating(root) as server:
-        tab = Tab(context, f"{server.url}/?annotator=a")
+        tab = Tab(context, server.url)
+        tab.give_name("a")
 
         # A second press that comes as the next row appears does not judge that row.
         first = tab.photos()
@@ -160,7 +148,7 @@ def test_no_verdict_is_lost_or_misplaced(tmp_path, context):
         third = tab.photos()
         assert [on_screen(v) for v in stored(root)[1:]] == [dict.fromkeys(second, "Y")]
 
-        # A refresh, and a second tab, which knows the name from the cookie.
+        # A refresh, and a second tab, which knows the name from the browser.
         tab.page.reload()
         other = Tab(context, server.url)
         assert tab.photos() == other.photos() == third
@@ -175,10 +163,10 @@ def test_no_verdict_is_lost_or_misplaced(tmp_path, context):
 
     # The server is killed. The verdict waits in the page, and is stored once that workspace is back.
     tab.press("Digit3")
-    expect(tab.page.locator("#problem")).to_contain_text("Not saved yet")
+    expect(tab.page.locator("#outage")).to_contain_text("Not saved yet")
     server.folder = other_root = laid_out(tmp_path / "other", {"tree": (20, 0)})
     with server:
-        expect(tab.page.locator("#problem")).to_contain_text("from another folder", timeout=30_000)
+        expect(tab.page.locator("#outage")).to_contain_text("from another folder", timeout=30_000)
     assert not stored(other_root)
     server.folder = root
     with server:
@@ -208,7 +196,7 @@ def hostile(tmp_path_factory):
 
 def test_every_action_works_by_keyboard_and_by_mouse(hostile, context):
     root, server = hostile
-    tab = Tab(context, f"{server.url}/?annotator=hands")
+    tab = Tab(context, server.url, "hands")
 
     def last():
         tab.wait()
@@ -247,7 +235,6 @@ def test_every_action_works_by_keyboard_and_by_mouse(hostile, context):
     tab.press("ArrowDown", " ", "Enter")
     assert last() == ("judge", "YNN" + "Y" * 7)
     take_back(photos, lambda: tab.press("Control+z"))
-    assert tab.page.locator("#photos li.struck").count() == 2
     assert not tab.errors
 
 

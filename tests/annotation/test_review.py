@@ -120,7 +120,7 @@ def test_a_flag_takes_its_cluster_and_a_removal_leaves_the_queue(trusted, servic
 def test_the_page_of_a_trusted_workspace_opens_on_its_queue(trusted):
     wrong, seen = queued(trusted), {}
     with Annotating(trusted) as server, chromium() as browser:
-        tab = Tab(browser.new_context(), f"{server.url}/?annotator=a")
+        tab = Tab(browser.new_context(), server.url, "a")
         while tab.wait() == "review":
             seen |= tab.photos()
             tab.press("n")

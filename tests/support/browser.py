@@ -1,5 +1,6 @@
 """`vct107 annotate` in a process of its own, and a real Chromium to look at it."""
 
+import json
 import os
 import shutil
 import socket
@@ -10,7 +11,19 @@ from contextlib import contextmanager
 
 import pytest
 
+from vct107.labels.verdict import id_in
+from vct107.labels.verdict_log import VerdictLog
+
 SETTLE_S = 0.33  # The page takes no verdict sooner.
+
+
+def stored(root):
+    with VerdictLog(root / "store") as log:
+        return log.select("1 ORDER BY seq")
+
+
+def on_screen(verdict):
+    return {id_in(key): mark for key, mark in verdict.marked() if mark.isupper()}
 
 
 class Annotating:
@@ -36,6 +49,15 @@ class Annotating:
         printed = self.process.communicate()[1]
         assert "Traceback" not in printed, printed
 
+    @contextmanager
+    def stopped(self):
+        """Kill the server, and start it again after the block."""
+        self.__exit__()
+        try:
+            yield
+        finally:
+            self.__enter__()
+
 
 @contextmanager
 def chromium():
@@ -60,12 +82,22 @@ _LOOK = """tiles => tiles.map(tile => {
 
 
 class Tab:
-    def __init__(self, context, url):
+    def __init__(self, context, url, name=None):
+        """With a `name`, the tab is one in which that name was given before."""
         self.page, self.errors, self.requests = context.new_page(), [], []
         self.page.set_default_timeout(60_000)
         self.page.on("pageerror", lambda error: self.errors.append(error))
         self.page.on("request", lambda request: self.requests.append(request.url))
+        if name:
+            self.page.add_init_script(f"sessionStorage['vct107-annotator'] ??= {json.dumps(name)}")
         self.page.goto(url)
+
+    def give_name(self, name):
+        """Choose a name from the roster, by keyboard."""
+        self.page.get_by_role("combobox").press_sequentially(name)
+        self.page.get_by_role("option", name=name).wait_for()
+        self.page.keyboard.press("ArrowDown")
+        self.page.keyboard.press("Enter")
 
     def wait(self):
         """For the next sheet, or for none. Returns its kind."""
