@@ -198,6 +198,7 @@ class HistoryResponse(FrozenModel):
     people: list[str]
     labels: list[str]
     lead: str | None
+    flagged: list[str]  # The keys of these answers' images that anybody has flagged. The list hides them.
 
 
 class ChangeRequest(FrozenModel):

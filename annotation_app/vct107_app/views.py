@@ -33,6 +33,7 @@ def show(service: AnnotationService) -> None:
         del views["Label"]
     if isinstance(service, ReviewService) and (service.queue.photos or not views):
         views["Mislabelled"] = lambda: _sheet_view(service, mislabelled=True)
+    views["History"] = lambda: _history_view(service)
     views["Name"] = lambda: _name_view(service, pages[0])
     pages = [st.Page(view, title=title, url_path=title.lower()) for title, view in views.items()]
     page = st.navigation(pages, position="top")
@@ -44,25 +45,27 @@ def show(service: AnnotationService) -> None:
 
 
 def _sheet_view(service: AnnotationService, review: str | None = None, mislabelled: bool = False) -> None:
+    _mount_page(service, "work_page.js", ["sheet"], review=review, mislabelled=mislabelled)
+
+
+def _history_view(service: AnnotationService) -> None:
+    _mount_page(service, "history_page.js", ["sheet", "history"])
+
+
+def _mount_page(service: AnnotationService, script: str, parts: list[str], **data: object) -> None:
+    """Once the annotator has a name, run a script of `sheet/` on the HTML and CSS files named in `parts`."""
     if (name := _remembered_name(service)) is None:
         if _ask_name(service):
             st.rerun()
         return
-    sheet = st.components.v2.component(
-        "vct107_sheet",
-        html=_read_asset("sheet.html"),
-        css=_read_asset("sheet.css"),
+    page = st.components.v2.component(
+        f"vct107_{parts[-1]}",
+        html="".join(_read_asset(f"{part}.html") for part in parts),
+        css="".join(_read_asset(f"{part}.css") for part in parts),
         js=_read_asset("mount.js"),
     )
-    data = {
-        "annotator": name,
-        "review": review,
-        "mislabelled": mislabelled,
-        "script": "work_page.js",
-        "fromFlickr": service.from_flickr,
-        "token": service.token,
-    }
-    sheet(data=data, key=f"sheet-{digest(name, review, mislabelled)}")
+    data |= {"annotator": name, "script": script, "fromFlickr": service.from_flickr, "token": service.token}
+    page(data=data, key=f"sheet-{digest(data)}")
 
 
 def _doubtful_view(service: WorkspaceService) -> None:

@@ -204,7 +204,10 @@ def test_every_action_works_by_keyboard_and_by_mouse(hostile, context):
         return verdict.action, "".join(on_screen(verdict).values())
 
     def take_back(photos, how):
+        was_flag = last()[0] == "no_consent"
         how()
+        if was_flag:
+            tab.press("y")
         assert (tab.photos(), last()[0]) == (photos, "undo")
 
     photos = tab.photos()
@@ -225,6 +228,8 @@ def test_every_action_works_by_keyboard_and_by_mouse(hostile, context):
         assert last() == expected
         take_back(photos, lambda: tab.click("[data-do=undo]"))
 
+    tab.press("a")  # So that the row comes back without the earlier cut.
+    take_back(photos, lambda: tab.press("u"))
     tab.page.get_by_role("link", name="Label").click()  # Enter must still confirm afterwards.
     tab.click(tile(2, "strike"))
     tab.click(tile(3, "enlarge"))
@@ -235,6 +240,7 @@ def test_every_action_works_by_keyboard_and_by_mouse(hostile, context):
     tab.press("ArrowDown", " ", "Enter")
     assert last() == ("judge", "YNN" + "Y" * 7)
     take_back(photos, lambda: tab.press("Control+z"))
+    assert sum(tab.struck()) == 2
     assert not tab.errors
 
 
@@ -264,6 +270,15 @@ def test_names_labels_and_credits_stay_text_in_every_view(hostile, context):
     tab.press("Enter")
     tab.wait()
     assert (stored(root)[-1].kind, stored(root)[-1].annotator) == ("review", name)
+    tab.open_view("History")
+    expect(tab.page.locator("#answers .label").first).to_have_text(MARKUP, timeout=60_000)
+    assert name in tab.page.locator("#answers .given").first.inner_text()
+    tab.page.locator("[name=label]").select_option(label=MARKUP)
+    tab.click("#answers > li:first-child button")
+    tab.press("n")
+    expect(tab.page.locator("#question")).to_be_visible()
+    assert name in tab.text("#versions")
+    tab.press("Escape")
     tab.page.get_by_role("link", name="Progress").click()
     for text in (name, MARKUP):
         expect(tab.page.get_by_role("cell", name=text, exact=True)).to_be_visible()

@@ -37,15 +37,6 @@ def tab(context, server):
     assert not tab.errors
 
 
-def open_view(tab, title):
-    tab.page.get_by_role("link", name=title, exact=True).click()
-
-
-def struck(tab):
-    tab.wait()
-    return tab.page.locator("#photos li").evaluate_all("l => l.map(e => e.classList.contains('struck'))")
-
-
 def last_marks(tab, server):
     tab.wait()
     return "".join(on_screen(stored(server.folder)[-1]).values())
@@ -60,7 +51,7 @@ def test_a_link_gives_nobody_a_name_and_two_tabs_keep_theirs(context, server):
 
         second = Tab(fresh, f"{server.url}/?annotator=a")
         expect(second.page.locator("#standing")).to_contain_text("b ·", timeout=60_000)
-        open_view(second, "Name")
+        second.open_view("Name")
         second.give_name("c")
         second.wait()
         for tab, name in [(first, "b"), (second, "c")]:
@@ -70,21 +61,21 @@ def test_a_link_gives_nobody_a_name_and_two_tabs_keep_theirs(context, server):
 
 
 def test_strikes_outlast_another_view_and_a_refresh(tab):
-    photos, before = tab.photos(), struck(tab)
+    photos, before = tab.photos(), tab.struck()
     tab.press("Shift+Digit1", "Shift+Digit3")
     marked = [was != (n in {0, 2}) for n, was in enumerate(before)]
-    open_view(tab, "Progress")
+    tab.open_view("Progress")
     tab.page.wait_for_selector(".report")
-    open_view(tab, "Label")
-    assert (tab.photos(), struck(tab)) == (photos, marked)
+    tab.open_view("Label")
+    assert (tab.photos(), tab.struck()) == (photos, marked)
     tab.page.reload()
-    assert (tab.photos(), struck(tab)) == (photos, marked)
+    assert (tab.photos(), tab.struck()) == (photos, marked)
     tab.press("Enter")
 
 
 def test_a_cut_asks_before_it_keeps_or_lifts_a_suggested_strike(tab, server):
     def go_to_suggested_strikes():
-        while not all(struck(tab)[:4]):
+        while not all(tab.struck()[:4]):
             tab.press("Enter")
 
     go_to_suggested_strikes()
@@ -145,7 +136,7 @@ def test_a_hung_server_shows_that_the_answer_is_being_saved(tab, server):
 
 
 def test_an_outage_is_told_in_our_words_until_it_ends(tab, server):
-    photos, before = tab.photos(), struck(tab)
+    photos, before = tab.photos(), tab.struck()
     with server.stopped():
         tab.page.wait_for_selector("body.disconnected", state="attached")
         expect(tab.page.locator("#outage")).to_contain_text("vct107 annotate")
@@ -153,5 +144,5 @@ def test_an_outage_is_told_in_our_words_until_it_ends(tab, server):
         tab.click("#photos li:nth-child(2) [data-do=strike]")
     expect(tab.page.locator("#outage")).to_be_hidden(timeout=15_000)
     tab.page.wait_for_selector("body:not(.disconnected) .stApp[data-test-script-state=notRunning]")
-    assert (tab.photos(), struck(tab)[1]) == (photos, not before[1])
+    assert (tab.photos(), tab.struck()[1]) == (photos, not before[1])
     assert tab.text("#standing").startswith("a ·")

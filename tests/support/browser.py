@@ -110,6 +110,14 @@ class Tab:
         self.wait()
         return dict(self.page.locator("#photos li").evaluate_all(_LOOK))
 
+    def struck(self):
+        """Whether each photo on the screen is struck, from left to right."""
+        self.wait()
+        return self.page.locator("#photos li").evaluate_all("l => l.map(e => e.classList.contains('struck'))")
+
+    def open_view(self, title):
+        self.page.get_by_role("link", name=title, exact=True).click()
+
     def text(self, selector):
         return self.page.locator(selector).inner_text()
 

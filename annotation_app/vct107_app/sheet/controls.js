@@ -6,10 +6,11 @@ const KEYS = {
 };
 const REPEATING = ["left", "right"];
 
-/** Call `act(action, place)` for each of them. `place` is that of the photo which is meant, if any. */
-export function listen(root, signal, act) {
+/** Call `act(action, place)` for each of them. `place` is that of the item which is meant, if any. */
+export function listen(root, signal, act, moreKeys = {}) {
+  const keys = { ...KEYS, ...moreKeys };
   // Captured, so that Streamlit's own keys do not see them.
-  window.addEventListener("keydown", (event) => onKey(event, root, act), { signal, capture: true });
+  window.addEventListener("keydown", (event) => onKey(event, root, act, keys), { signal, capture: true });
   root.addEventListener("click", (event) => onClick(event, root, act), { signal });
   // A clicked link keeps the focus, and Enter would follow it again.
   const refocus = (event) => {
@@ -38,14 +39,14 @@ export function closeDialogs(root) {
   }
 }
 
-function onKey(event, root, act) {
+function onKey(event, root, act, keys) {
   const target = event.composedPath()[0];
   const key = keyOf(event);
   const isNative = target.matches?.("input, textarea, select, [role=option]")
     || (target.matches?.("a, button") && (key === "enter" || key === " "));
   if (isNative || key === null) return;
   const question = root.querySelector("dialog.question[open]");
-  const [action, place] = question ? [answerTo(question, event, key)] : actionOf(event, key);
+  const [action, place] = question ? [answerTo(question, event, key)] : actionOf(event, key, keys);
   if (!action) return;
   event.preventDefault();
   event.stopPropagation();
@@ -62,14 +63,14 @@ function keyOf(event) {
   return /^[^\x00-\x7f]$/.test(key) ? event.code.replace("Key", "").toLowerCase() : key;
 }
 
-function actionOf(event, key) {
+function actionOf(event, key, keys) {
   if (event.altKey) return [];
   if (event.ctrlKey || event.metaKey) {
     if (key === "z") return [event.shiftKey ? "redo" : "undo"];
     return key === "y" && event.ctrlKey ? ["redo"] : [];
   }
   if (/^\d$/.test(key)) return [event.shiftKey ? "strike" : "pick", (Number(key) + 9) % 10];
-  return [KEYS[key]];
+  return [keys[key]];
 }
 
 /** While a question is open, only the keys in its elements' `data-key` count. */

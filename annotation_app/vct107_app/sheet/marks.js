@@ -10,9 +10,10 @@ export class Marks {
     this.cut = suggestion ? Math.max(lifted, suggestion.lastIndexOf(true)) : this.keys.length - 1;
   }
 
-  /** Return the marks of an answer that was given: `chosen` tells of each photo whether it was accepted. */
-  static ofAnswer(sheet, chosen) {
+  /** Return the marks of a `PastAnswer`. A skip, a flag and another's blind vote have none. */
+  static ofPast({ screen: { sheet }, action, chosen }) {
     const marks = new Marks({ sheet });
+    if (action !== "judge" || !chosen) return marks;
     if (sheet.kind === "row") marks.cut = chosen.lastIndexOf(true);
     marks.keys.forEach((key, n) => {
       if (n <= marks.cut && !chosen[n]) marks.own[key] = true;

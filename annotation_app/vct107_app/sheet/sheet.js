@@ -5,7 +5,7 @@ import { closeDialogs, openDialog, placeOf } from "./controls.js";
 import { linkTo } from "./images.js";
 
 // A key press counts only once the photos have been up this long. So a double press judges one sheet.
-const SETTLE_MS = 300;
+export const SETTLE_MS = 300;
 const WRAPPED = "vct107-wrapped";
 
 export const TASKS = { row: "Cluster row", vote: "Blind vote", review: "Doubtful photos" };
@@ -123,7 +123,7 @@ export class SheetView {
 
   #ask(suggested) {
     this.root.classList.toggle("asking", suggested.length > 0);
-    this.write({ "suggested-strikes": suggested.map((n) => (n + 1) % 10).join(", ") });
+    this.write({ "suggested-strikes": suggested.map((n) => n + 1).join(", ") });
   }
 
   #answer(action, chosen) {

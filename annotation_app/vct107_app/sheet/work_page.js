@@ -1,48 +1,42 @@
 // The views that deal work: Label, Doubtful and Mislabelled. They store each answer, and show the next sheet.
 
+import { describeAnswer } from "./answer_text.js";
 import { Connection } from "./connection.js";
 import { closeDialogs, listen } from "./controls.js";
+import { Drafts, isSame } from "./drafts.js";
 import { ImageCache } from "./images.js";
 import { Marks } from "./marks.js";
+import { Question } from "./question.js";
 import { SheetView } from "./sheet.js";
 
 const POLL_MS = 2000;
 const RENEW_MS = 30_000;
 const AWAY_MS = 300_000;
 
-const isSame = (sheet, other) => JSON.stringify(sheet) === JSON.stringify(other);
-
-/** The marks that are not saved yet. The tab keeps them through a refresh, or a visit to another view. */
-class Draft {
-  constructor({ token, annotator, review, mislabelled }) {
-    this.name = `vct107-draft ${JSON.stringify([token, annotator, review, mislabelled])}`;
-  }
-
-  read() { return JSON.parse(sessionStorage.getItem(this.name)); }
-
-  write(sheet, { own, cut }) { sessionStorage.setItem(this.name, JSON.stringify({ sheet, own, cut })); }
-
-  discard() { sessionStorage.removeItem(this.name); }
-
-  marksFor(screen) {
-    const draft = this.read();
-    if (!isSame(draft?.sheet, screen.sheet)) return new Marks(screen);
-    return Object.assign(new Marks(screen, draft.own), { cut: draft.cut });
-  }
-}
+const LIFT_FLAG = {
+  heading: "Lift your flag?",
+  lines: [
+    "Its photos are shown again, and may then enter the dataset.",
+    "To keep the flag and change an earlier answer, use History.",
+  ],
+  yes: "Lift the flag",
+  key: "Y",
+};
 
 export default class WorkPage {
   #images = new ImageCache();
   #response = { screens: [] };
   #activeAt = performance.now();
   #withSkipped = false;
+  #noticeStays = false;
 
   constructor(root, data, signal) {
     this.root = root;
     this.data = data;
     this.signal = signal;
     this.$ = (selector) => root.querySelector(selector);
-    this.draft = new Draft(data);
+    this.drafts = new Drafts(data);
+    this.question = new Question(root);
     this.connection = new Connection(root, data.token, signal);
     this.view = new SheetView(root, data, signal, (answer) => this.#save({ answer }));
 
@@ -59,16 +53,29 @@ export default class WorkPage {
   #act(action, place) {
     const view = this.view;
     this.#activeAt = performance.now();
-    if (action === "undo") {
-      const last = this.#response.last;
-      if (view.isSettled && last) this.#save({ undo: { uid: crypto.randomUUID(), of: last[0] } });
+    if (action === "agree") {
+      this.question.agree();
+    } else if (action === "undo") {
+      if (view.isSettled && this.#response.last) this.#undo(...this.#response.last);
+    } else if (action === "redo") {
+      const { undone } = this.#response;
+      if (view.isSettled && undone) this.#save({ redo: { uid: crypto.randomUUID(), of: undone.version } });
+    } else if (action === "close" && !this.$("dialog[open]")) {
+      view.write({ "notice-text": "" });
     } else if (action === "confirm" && view.state === "idle") {
       this.#withSkipped = view.isSettled && this.#response.skipped > 0;
       if (this.#withSkipped) this.#refresh();
     } else {
+      const before = JSON.stringify(view.marks);
       view.act(action, place);
-      if (view.state === "shown" && Object.keys(view.marks.own).length) this.draft.write(view.screen.sheet, view.marks);
+      if (view.state === "shown" && JSON.stringify(view.marks) !== before) this.drafts.keep(view.screen.sheet, view.marks);
     }
+  }
+
+  #undo(of, summary, isFlag) {
+    const undo = () => this.#save({ undo: { uid: crypto.randomUUID(), of, lift_flag: isFlag } });
+    if (isFlag) this.question.ask({ ...LIFT_FLAG, intro: `The answer to undo: ${summary}` }, undo);
+    else undo();
   }
 
   #onTick() {
@@ -92,7 +99,7 @@ export default class WorkPage {
   }
 
   #refresh() {
-    return this.#send({ showing: this.view.screen?.sheet ?? this.draft.read()?.sheet }, false);
+    if (!this.question.isOpen) this.#send({ showing: this.view.screen?.sheet ?? this.drafts.latestSheet }, false);
   }
 
   #save(fields) {
@@ -111,16 +118,29 @@ export default class WorkPage {
     closeDialogs(this.root);
     try {
       const response = await this.connection.send("request", this.#request(fields), { saves });
-      if (fields.answer) this.draft.discard();
+      if (fields.answer || fields.redo) this.drafts.discard(view.screen.sheet);
       if (this.signal.aborted) return;
       view.write({ problem: "" });
+      this.#notify(response.notice, fields);
       const keepsMarks = !saves && before === "shown" && isSame(response.screens[0]?.sheet, view.screen.sheet);
-      if (keepsMarks) view.state = before;
-      else await this.#show(response);
+      if (keepsMarks) {
+        this.#describe(response);
+        view.state = before;
+      } else {
+        await this.#show(response);
+      }
     } catch (error) {
       if (!error.isRefusal) throw error;
       view.write({ problem: `${saves ? "Not saved. " : ""}${error.message}` });
       view.state = before;
+    }
+  }
+
+  /** What an answer has caused stays up through the next answers, since a quick person would miss it. */
+  #notify(notice, { answer, undo, redo }) {
+    if (notice || undo || redo || (answer && !this.#noticeStays)) {
+      this.view.write({ "notice-text": notice });
+      this.#noticeStays = !undo;
     }
   }
 
@@ -133,10 +153,10 @@ export default class WorkPage {
     const [screen] = response.screens;
     const images = screen && await this.#images.decoded(screen.sheet);
     if (this.signal.aborted) return;
-    this.#response = response;
     this.#describe(response);
     if (screen) {
-      this.view.show(screen, this.draft.marksFor(screen), images);
+      const earlier = response.undone ? Marks.ofPast(response.undone) : new Marks(screen);
+      this.view.show(screen, this.drafts.marksFor(screen) ?? earlier, images);
       this.view.caption(response.captions);
       if (response.task) this.view.write({ task: response.task });
     } else {
@@ -147,10 +167,13 @@ export default class WorkPage {
     requestAnimationFrame(() => setTimeout(() => this.#images.keepOnly(this.#response.screens.map((s) => s.sheet))));
   }
 
-  #describe({ left, last, skipped, next_step: next }) {
+  #describe(response) {
+    const { left, last, skipped, undone, next_step: next } = response;
+    this.#response = response;
     this.view.write({
       standing: `${this.data.annotator} · ${left}`,
-      last: last && `Saved: ${last[1]}`,
+      last: last && `${undone ? "Next to undo" : "Saved"}: ${last[1]}`,
+      earlier: undone && describeAnswer(undone.screen.sheet, undone),
       skipped: `Enter: go back to the ${skipped} that you skipped`,
       "next-heading": next?.heading ?? "Nothing is waiting for you",
       "next-text": next?.text,
@@ -158,5 +181,7 @@ export default class WorkPage {
     });
     this.$("#skipped").hidden = !skipped;
     this.$("[data-do=undo]").disabled = !last;
+    this.$("nav [data-do=redo]").disabled = !undone;
+    this.root.classList.toggle("undone", Boolean(undone));
   }
 }
