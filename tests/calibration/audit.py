@@ -76,6 +76,15 @@ def collapse_trial(rng, **log):
     }
 
 
+def long_tail_trial(rng):
+    accuracy = np.repeat([[0.9], [0.7]], 15, axis=1)
+    findings = examined(simulated_log(rng, accuracy, images=1000, shares=LONG_TAIL), rng)
+    return {
+        "any alarm": findings.alarm,
+        "coverage": covers(findings.loss_since_training.interval(), 0.2),
+    }
+
+
 def reruns_trial(rng, months_each, loss=0.0):
     """Audit a growing log once a month, for the 24 months after its first period."""
     accuracy = steady(months_each + 24, 5)
@@ -131,6 +140,7 @@ def weak_model_trial(rng, world):
 
 RECOVERABLE = "coverage of the recoverable"
 MOVING_SHARES = np.linspace([8, 4, 2, 1, 1], [1, 1, 2, 4, 8], 12)
+LONG_TAIL = np.geomspace(250, 1, 15)
 LOGS_WITHOUT_A_LOSS = {
     "12 months of 200 images, a collapse with its dates shuffled": (shuffled_trial, 15),
     "24 months of 400 images, 20 classes, 99% correct": (
@@ -147,6 +157,10 @@ LOGS_WITHOUT_A_LOSS = {
         10,
     ),
     "15 cameras at a time, each for three months": (cameras_trial, 0),
+    "15 classes, from a quarter of the images to a thousandth": (
+        partial(steady_trial, accuracy=steady(4, 15), images=1000, shares=LONG_TAIL),
+        0,
+    ),
     "a tenth of 600 images a month labelled": (
         partial(steady_trial, accuracy=steady(6, 4), images=600, labelled=0.1),
         0,
@@ -176,6 +190,13 @@ SIMULATIONS = [
         partial(collapse_trial, images=1000, per_owner=5, owner_effect=0.3),
         [power(0.85, "class and month"), *COLLAPSE],
         quick_trials=0,
+    ),
+    Simulation(
+        "`audit` of a log that falls from 90% to 70%",
+        "1,000 images a month of those 15 classes",
+        long_tail_trial,
+        [power(0.8, "any alarm"), coverage()],
+        quick_trials=10,
     ),
     *(
         Simulation(

@@ -176,7 +176,7 @@ def _audit(config: AuditConfig, out: Path) -> AuditReport:
         retrain_cost=config.retrain_cost / 100,
         out=out,
         rng=for_advice,
-        is_ageing=findings.verdict == "ageing",
+        needs_a_fix=findings.needs_a_fix,
     )
     return AuditReport(
         config=config,

@@ -84,6 +84,8 @@ class AuditTable:
         The ISO month, day or time to whose end the model may have been trained.
     known_sha256 : ndarray of str of shape (n_images,), optional
         The hashes of the images' files, where reading the data gave them. `sha256` has any image's.
+    repeated_image : ndarray of str of shape (n_images,), optional
+        The name of a row's image if other rows have it too, and else None.
     """
 
     name: str
@@ -110,6 +112,7 @@ class AuditTable:
     own_split: Texts | None = None
     trained_until: str | None = None
     known_sha256: Texts | None = None
+    repeated_image: Texts | None = None
 
     def __len__(self) -> int:
         return len(self.id)
@@ -130,6 +133,14 @@ class AuditTable:
     def is_scored(self) -> Mask:
         """Whether each image is a fair test of the model."""
         return self.is_labelled & ~self.is_trained_on & ~self.is_handpicked
+
+    @cached_property
+    def last_learned_period(self) -> int | None:
+        """The last period that the model was trained on. A few training images that recur later make none."""
+        if not self.is_trained_on.any():
+            return None
+        shares = np.bincount(self.period, self.is_trained_on) / np.bincount(self.period).clip(1)
+        return int(np.flatnonzero(shares >= shares.max() / 2)[-1])
 
     @cached_property
     def group(self) -> Rows:

@@ -16,31 +16,43 @@ from vct107.utils.files import replacing
 from vct107.utils.images import open_image
 from vct107.utils.periods import months_of, normalise_period
 from vct107_bench.auditing.reading import with_training
+from vct107_bench.auditing.reading.training import repeats_of
 from vct107_bench.auditing.table import AuditTable, Predictions
 from vct107_bench.models.class_names import UNMATCHED, match_classes
 from vct107_bench.models.classifier import Classifier, EmbeddingClassifier, Scores, batches
 
 _SAVED_EVERY = 1024  # Images. A run that is stopped loses no more.
+_OTHER_EMBEDDINGS = (
+    "The model learned another file of embeddings, and none of its rows is among these. Nothing in such a "
+    "file names its backbone: if the two differ, the model's answers mean nothing."
+)
 
 
 def run_classifier(classifier: Classifier, table: AuditTable, cache: Path) -> tuple[AuditTable, Predictions]:
     """Return the table with what the model is known to have learned, and the model's predictions."""
     if table.trained_until is None and (until := _learned_until(classifier)):
         table = with_training(table, until, obeys_build=True)
+    notes = []
     if isinstance(classifier, EmbeddingClassifier) and _reads_these_embeddings(classifier, table):
         assert table.embeddings is not None
         is_learned = classifier.has_learned_embeddings(table.embeddings)
         if table.known_sha256 is not None:
             is_learned |= classifier.has_learned(table.known_sha256)
         scores = classifier.scores_of_embeddings(table.embeddings)
+        if classifier.encoder_spec != table.encoder_spec and not is_learned.any():
+            notes.append(_OTHER_EMBEDDINGS)
     else:
         sha256s = _hashes(table)
-        is_learned, scores = classifier.has_learned(sha256s), _scores(classifier, table, sha256s, cache)
+        is_learned = classifier.has_learned(sha256s) | repeats_of(
+            table.is_trained_on, np.array(sha256s, object)
+        )
+        scores = _scores(classifier, table, sha256s, cache)
 
-    predictions, notes = _predictions(classifier, scores, table.classes)
+    predictions, on_classes = _predictions(classifier, scores, table.classes)
+    notes += on_classes
     if more := int((is_learned & ~table.is_trained_on).sum()):
         notes.append(
-            f"By its own record the model has learned {count(more, 'further image')}, which are not scored."
+            f"The model turns out to have learned {count(more, 'further image')}, which are not scored."
         )
     table = replace(table, is_trained_on=table.is_trained_on | is_learned, notes=[*table.notes, *notes])
     return table, predictions

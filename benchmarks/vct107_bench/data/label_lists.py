@@ -27,7 +27,7 @@ SAMPLE_FILE = "sample_to_label.csv"
 CHOSEN_FILE = "chosen_to_label.csv"
 COLUMNS = ("id", "path", "date", "period", "key", "label")
 
-_NO_ANSWER = {"?", "??", "???", "-", "n/a", "#n/a", "na", "nan", "null", "none"}
+_NO_ANSWER = {"?", "??", "???", "-", "n/a", "#n/a", "na", "nan", "null", "none", "unlabelled", "unlabeled"}
 _WHOLE_NUMBER = re.compile(r"0*(\d+)(?:[.,]0+)?")
 
 

@@ -106,7 +106,7 @@ def test_without_new_labels_nothing_is_claimed():
 
 
 def test_a_few_owners_leave_the_commands_without_gains():
-    advice = advice_on(table_at(0, 1, per_owner=25), budget=0, is_ageing=True)
+    advice = advice_on(table_at(0, 1, per_owner=25), budget=0, needs_a_fix=True)
     assert names(advice) == ["retrain-all", "retrain-latest", "continual", "do-nothing"]
     assert all(action.command and not action.gain for action in advice.actions[:3])
 
@@ -120,7 +120,7 @@ def test_a_log_has_no_gains_and_says_what_would_measure_them():
     assert advice.schedule is None
     assert np.bincount(table.logged.predicted[advice.chosen]).tolist() == [5] * 4
     assert not table.is_labelled[advice.chosen].any()
-    assert names(advice_on(table, table.logged, is_ageing=True))[-1] == "do-nothing"
+    assert names(advice_on(table, table.logged, needs_a_fix=True))[-1] == "do-nothing"
 
 
 @pytest.mark.parametrize(

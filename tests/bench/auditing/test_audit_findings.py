@@ -133,7 +133,7 @@ def test_the_verdict_rests_on_the_last_period_with_labels_enough():
     table.label[np.flatnonzero(table.period == 2)[12:]] = NO_LABEL
     findings = examined(table)
     assert (findings.verdict, findings.to_dict()["compared_periods"]) == ("ageing", ["2020-01", "2020-02"])
-    assert "says nothing of 2020-03 to 2020-04" in summary.paragraph(findings)
+    assert "leaves out 2020-03 to 2020-04" in summary.paragraph(findings)
 
 
 def test_labels_given_only_to_doubtful_images_do_not_look_like_ageing():

@@ -28,7 +28,7 @@ def archive(**options):
 
 @pytest.mark.parametrize(
     ("months", "rows", "first", "n_periods"),
-    [(24, 60, "2022-01", 24), (60, 60, "2022-Q1", 20), (24, 10, "2022-Q1", 8)],
+    [(24, 60, "2022-01", 24), (60, 60, "2022-Q1", 20), (12, 10, "2022-Q1", 4), (24, 10, "2022", 2)],
 )
 def test_a_log_gets_the_finest_unit_in_which_a_class_can_be_watched(read, months, rows, first, n_periods):
     periods = read(monthly_log(months, rows)).periods

@@ -77,7 +77,7 @@ def advise(
     retrain_cost: float,
     out: Path,
     rng: np.random.Generator,
-    is_ageing: bool = False,
+    needs_a_fix: bool = False,
 ) -> Advice:
     """Back-test what a user could do about a model, and put the best first.
 
@@ -99,8 +99,8 @@ def advise(
         The audit's folder, for the commands. Nothing is written: see `save_for_fit`.
     rng : Generator
         Draws the folds and the chosen images.
-    is_ageing : bool, default=False
-        Whether the verdict is "ageing". Where no gain can be measured, doing nothing then comes last.
+    needs_a_fix : bool, default=False
+        Whether the model is shown to fail. Where no gain can be measured, doing nothing then comes last.
     """
     budget = min(budget, int((table.period == len(table.periods) - 1).sum()))
     replay = _replay(table, baseline, is_probe)
@@ -109,7 +109,7 @@ def advise(
     actions = _possible_actions(table, settings, chosen, budget)
     schedule = plan_schedule(table, baseline, retrain_cost, rng)
     advice = Advice(
-        actions=[*actions, _DOING_NOTHING] if is_ageing else [_DOING_NOTHING, *actions],
+        actions=[*actions, _DOING_NOTHING] if needs_a_fix else [_DOING_NOTHING, *actions],
         chosen=chosen,
         method=wording.OF_A_LOG
         if table.embeddings is None

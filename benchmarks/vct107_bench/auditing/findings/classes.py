@@ -9,12 +9,10 @@ from vct107_bench.auditing.findings.onset import Fall
 from vct107_bench.auditing.findings.scores import Scores
 from vct107_bench.auditing.findings.stored import as_json, number
 from vct107_bench.auditing.table import ABSTAINED, Floats, Rows
-from vct107_bench.statistics.estimates import Estimate
+from vct107_bench.statistics.estimates import LEVEL, Estimate
 
 Status = Literal["present", "new", "gone"]
 
-# A class of which so many images were to be expected is missing by chance 5% of the time.
-_EXPECTED_IMAGES = 3
 _CONFUSIONS = 3
 
 
@@ -39,6 +37,11 @@ class ClassFinding:
     recoverable: Estimate | None
     fall: Fall | None  # Its periods are the table's.
     mistaken_for: list[Confusion]
+
+    @property
+    def is_still_low(self) -> bool:
+        """Whether it fell, and has not won back half of that."""
+        return self.fall is not None and self.accuracy_now < (self.fall.before + self.fall.during) / 2
 
     def to_dict(self, periods: list[str]) -> dict[str, Any]:
         return {
@@ -101,11 +104,15 @@ def _status(scores: Scores, label: int, last: int) -> Status:
     """Call a class new or gone only if chance does not explain its absence from a period."""
     counts, sizes = scores.counts[:, label], scores.counts.sum(axis=1)
     first, latest = np.flatnonzero(counts)[[0, -1]]
-    share = counts.sum() / sizes[first : latest + 1].sum()
-    if latest < last and share * sizes[latest + 1 : last + 1].sum() >= _EXPECTED_IMAGES:
+
+    def is_chance(periods: slice) -> bool:
+        """Tell whether all its images may have come in these periods by chance."""
+        return bool((sizes[periods].sum() / sizes.sum()) ** counts.sum() > LEVEL)
+
+    if latest < last and not is_chance(slice(latest + 1)):
         return "gone"
     was_trained_on = (scores.table.label[scores.table.is_trained_on] == label).any()
-    if first > scores.baseline and share * sizes[:first].sum() >= _EXPECTED_IMAGES and not was_trained_on:
+    if first > scores.baseline and not is_chance(slice(first, None)) and not was_trained_on:
         return "new"
     return "present"
 

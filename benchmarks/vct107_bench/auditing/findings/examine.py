@@ -38,6 +38,21 @@ class Findings:
     classes: list[ClassFinding] = field(default_factory=list)
     slices: list[Slice] = field(default_factory=list)
 
+    @property
+    def missed_in_new_classes(self) -> float:
+        """The share of the last period's images that are of a new class and wrongly predicted."""
+        if (last := self.scores.last) is None:
+            return 0.0
+        counts = self.scores.counts[last]
+        new = [each for each in self.classes if each.status == "new" and counts[each.index]]
+        return float(sum(counts[each.index] * (1 - each.accuracy_now) for each in new) / counts.sum())
+
+    @property
+    def needs_a_fix(self) -> bool:
+        """Whether the model is ageing, or fails on new classes, or has a class that fell and is still low."""
+        has_fallen_class = any(each.is_still_low for each in self.classes)
+        return self.verdict == "ageing" or has_fallen_class or self.missed_in_new_classes > self.tolerance
+
     def to_dict(self) -> dict[str, Any]:
         names, last = self.scores.table.periods, self.scores.last
         plain = None

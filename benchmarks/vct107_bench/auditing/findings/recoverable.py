@@ -28,6 +28,7 @@ def recoverable_loss(scores: Scores, period: int, probing: Probing, rng: np.rand
     table = scores.table
     assert table.embeddings is not None
     rows = np.concatenate([scores.rows[scores.baseline], scores.rows[period]])
+    rows = scores.of_classes(rows, scores.compared_classes(period))
     images = TwoPeriods(
         unit(table.embeddings[rows]), table.label[rows], table.period[rows] == period, table.group[rows]
     )

@@ -15,6 +15,8 @@ from vct107_bench.statistics.estimates import Estimate, Variance
 from vct107_bench.statistics.owners import MIN_OWNERS, balanced_weights, owner_variance
 
 _THIN_PERIOD = 30  # Labelled images. A month that has just begun should not decide the verdict.
+_RARE_CLASS = 30  # Labelled images in a period.
+_MAX_WIDENING = 2  # Of a loss's interval, by rare classes.
 
 
 class Repeats(NamedTuple):
@@ -90,6 +92,24 @@ class Scores:
         """Return the classes that both the baseline and a period have labelled images of."""
         return np.flatnonzero((self.counts[self.baseline] > 0) & (self.counts[period] > 0))
 
+    def compared_classes(self, period: int) -> Rows:
+        """Return the shared classes that a loss is measured on.
+
+        Classes weigh alike, so the noise of one with a few images could hide the collapse of all others.
+        The rarest are left out where they would more than double the interval. Only the counts decide.
+        """
+        shared = self.shared_classes(period)
+        if len(shared) <= 2:
+            return shared
+        counts = self.counts[[self.baseline, period]][:, shared]
+        noise = (1 / counts).sum(axis=0)
+        order = np.argsort(noise, kind="stable")
+        widths = np.sqrt(np.cumsum(noise[order])) / np.arange(1, len(shared) + 1)
+        n_kept = 1 + np.flatnonzero(widths <= _MAX_WIDENING * widths[1:].min())[-1]
+        is_kept = counts.min(axis=0) >= _RARE_CLASS
+        is_kept[order[:n_kept]] = True
+        return np.asarray(shared[is_kept])
+
     def is_partly_labelled(self, period: int) -> bool:
         table = self.table
         return 0 < len(self.rows[period]) < int(((table.period == period) & ~table.is_trained_on).sum())
@@ -107,8 +127,8 @@ class Scores:
         return Estimate.of(powered.value, powered.variance, *self._training_variance(rows, weights))
 
     def loss(self, period: int) -> Estimate:
-        """Return the accuracy in the baseline less that in a period, on the classes that both have."""
-        classes = self.shared_classes(period)
+        """Return the accuracy in the baseline less that in a period, on the compared classes."""
+        classes = self.compared_classes(period)
         if self.is_partly_labelled(self.baseline) or self.is_partly_labelled(period):
             then, now = (self.accuracy(each, classes) for each in (self.baseline, period))
             return Estimate.of(then.value - now.value, then.variance, now.variance)
@@ -156,7 +176,7 @@ def own_period(table: AuditTable) -> int:
     labelled = well_labelled(table, np.unique(table.period[table.is_scored]).tolist())
     if not labelled:
         return int(table.period[~table.is_trained_on].min(initial=len(table.periods) - 1))
-    last_learned = table.period[table.is_trained_on].max(initial=-1)
+    last_learned = -1 if table.last_learned_period is None else table.last_learned_period
     return max((period for period in labelled if period <= last_learned), default=labelled[0])
 
 

@@ -18,6 +18,8 @@ _MAX_LOG_PERIODS = 40
 _ROWS_TO_WATCH_A_CLASS = 5  # In a period, for each class of a log, were the classes of equal size.
 _MIN_ROWS = 20  # Of any period that is chosen for another reason than its labels.
 _MAX_SHARE_OF_THIN_UNITS = 0.2
+# The verdict compares two periods, so many thin ones would waste most labels. Only months are worth that.
+_MANY_UNITS, _LABELS_IN_EACH_OF_MANY = 5, 100
 _MAX_COARSE_SHARE = 0.05
 _NEVER = 12 * 10_000
 
@@ -113,7 +115,10 @@ def _whole_units_of_log(counts: Counts) -> list[str] | None:
             continue
         labels = np.array([n for n in _rows_in(periods, labelled) if n])
         # Labels that are spread over the log must not be too thin in most of its units.
-        if len(labels) and np.quantile(labels, _MAX_SHARE_OF_THIN_UNITS, method="higher") >= enough:
+        needed = (
+            max(enough, _LABELS_IN_EACH_OF_MANY) if unit != "month" and len(labels) >= _MANY_UNITS else enough
+        )
+        if len(labels) and np.quantile(labels, _MAX_SHARE_OF_THIN_UNITS, method="higher") >= needed:
             return _with_thin_ends_joined(periods, rows, enough, unit)
     return None
 

@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 from vct107.sources.base import id_of
 from vct107.sources.huggingface_table import EMBEDDED_PATH
 from vct107.sources.tables.base import column_name
-from vct107.utils.console import count
 from vct107.utils.files import digest
 from vct107_bench.auditing.reading.given_embeddings import GivenEmbeddings
 from vct107_bench.auditing.reading.predictions import read_confidence
@@ -53,23 +52,19 @@ def unique_ids(rows: SourceRows, names: Texts) -> Texts:
     return ids
 
 
-def owners_with_repeats(owner: Texts, names: Texts, label: Texts, notes: list[str]) -> Texts:
-    """Make an image that is listed several times, without an owner, the owner of its rows.
+def repeated_images(names: Texts, label: Texts) -> Texts:
+    """Return the name of each row whose image is listed several times, and None for the others.
 
-    They are then one unit of every interval. A name such as `latest.jpg`, whose label varies, is no image's.
+    A name such as `latest.jpg`, whose label varies, is no image's.
     """
-    is_repeated = pd.Series(names, dtype=object).duplicated(keep=False).to_numpy()
-    repeated = np.flatnonzero(is_repeated & is_filled(names) & ~is_filled(owner))
-    labelled = pd.DataFrame({"name": names[repeated], "label": label[repeated]}, dtype=object).dropna()
+    is_repeated = pd.Series(names, dtype=object).duplicated(keep=False).to_numpy() & is_filled(names)
+    labelled = pd.DataFrame({"name": names[is_repeated], "label": label[is_repeated]}, dtype=object).dropna()
     differs = labelled["label"] != labelled.groupby("name")["label"].transform("first")
-    if not len(repeated) or differs.sum() > _MAX_SHARE_WITH_ANOTHER_LABEL * labelled.duplicated("name").sum():
-        return owner
-    notes.append(
-        f"{count(len(repeated), 'row')} share an image with another, and are not taken as independent."
-    )
-    owner = owner.copy()
-    owner[repeated] = names[repeated]
-    return owner
+    are_images = differs.sum() <= _MAX_SHARE_WITH_ANOTHER_LABEL * labelled.duplicated("name").sum()
+    repeated = np.full(len(names), None, object)
+    if are_images:
+        repeated[is_repeated] = names[is_repeated]
+    return repeated
 
 
 def _name_of_path(path: str) -> str:

@@ -17,10 +17,11 @@ from vct107.workspace.release_reader import is_workspace
 from vct107_bench.auditing.reading.files import read_files
 from vct107_bench.auditing.reading.frames import read_frame, read_loaded_dataset
 from vct107_bench.auditing.reading.given_embeddings import EmbeddingsLike, GivenEmbeddings
-from vct107_bench.auditing.reading.ids import image_names, owners_with_repeats, unique_ids
+from vct107_bench.auditing.reading.ids import image_names, repeated_images, unique_ids
 from vct107_bench.auditing.reading.images import ImageLoader, Images
 from vct107_bench.auditing.reading.labels import in_class_order, read_classes
 from vct107_bench.auditing.reading.options import ReadOptions, errors_in_flags
+from vct107_bench.auditing.reading.owners import with_settled_owners
 from vct107_bench.auditing.reading.periods import (
     NO_PERIOD,
     Periods,
@@ -123,7 +124,7 @@ def read_table(
     selection, in_order = _select_by_date(rows, asked, until, needs_probe=not is_trained, notes=notes)
     if loader.holds_embeddings:
         _select_sample(rows, selection, notes)
-    table = _table_of(rows, selection, in_order, loader.load(selection), notes)
+    table = with_settled_owners(_table_of(rows, selection, in_order, loader.load(selection), notes))
     return with_training(table, until) if is_trained else table
 
 
@@ -159,7 +160,7 @@ def _read_rows(data: Data, options: ReadOptions, notes: list[str]) -> SourceRows
 def _settle_rows(
     rows: SourceRows, given: GivenEmbeddings | None, classes: list[str], has_model: bool, notes: list[str]
 ) -> None:
-    """Give each row its id, its owner, and its label and prediction in one spelling."""
+    """Give each row its id, and its label and prediction in one spelling."""
     names = image_names(rows, given)
     rows.cells["id"] = unique_ids(rows, names)
     if has_model and rows.is_log:
@@ -175,7 +176,7 @@ def _settle_rows(
             f"{rows.name} has a column of predictions with no answer in it. Name another with "
             "--column predicted=NAME, or none with --column predicted="
         )
-    rows.cells["owner"] = owners_with_repeats(rows["owner"], names, rows["label"], notes)
+    rows.cells["repeated_image"] = repeated_images(names, rows["label"])
 
 
 def _select_by_date(
@@ -186,6 +187,8 @@ def _select_by_date(
     selection.leave_out(reasons if rows.faults is None else first_filled(rows.faults, reasons))
     if not len(selection.rows):
         raise InputError(f"{rows.name} has no row with a date. Name their column with --column uploaded=NAME")
+    if rows.is_log:
+        _leave_out_before_first_answer(rows, selection)
     dates = rows["uploaded"][selection.rows]
     periods = find_periods(
         dates,
@@ -212,6 +215,13 @@ def _select_by_date(
             f"The images up to {until} are the first period, {periods[0]}, on which the probe is trained."
         )
     return selection, periods
+
+
+def _leave_out_before_first_answer(rows: SourceRows, selection: Selection) -> None:
+    """Leave out the months before a log's first prediction. As abstentions, they would spoil the baseline."""
+    months = map_distinct(lambda date: date[:7], rows["uploaded"][selection.rows])
+    if answered := distinct(months[is_filled(rows["predicted"][selection.rows])]):
+        selection.leave_out(where(months < min(answered), "it is older than the log's first prediction"))
 
 
 def _select_sample(rows: SourceRows, selection: Selection, notes: list[str]) -> None:
@@ -256,4 +266,5 @@ def _table_of(
         image_folder=rows.image_folder,
         split=release.split[kept] if release else own_split,
         own_split=own_split,
+        repeated_image=rows["repeated_image"][kept],
     )

@@ -62,6 +62,10 @@ def with_training(table: AuditTable, trained_until: str | None, *, obeys_build: 
             f"The model may have learned {count(int(is_trained_on.sum()), 'image')} up to {until}, so they "
         )
         note += "are not scored."
+    again = repeats_of(is_trained_on, table.repeated_image) | repeats_of(is_trained_on, table.known_sha256)
+    if again.any():
+        note += f" Nor are {count(int(again.sum()), 'other row')} with one of those images."
+        is_trained_on, held_out = is_trained_on | again, held_out & ~again
     known = held_out & _has_known_owner(table, is_trained_on)
     if known.any():
         note += f" Nor are {count(int(known.sum()), 'test image')} whose owners are among those."
@@ -69,6 +73,13 @@ def with_training(table: AuditTable, trained_until: str | None, *, obeys_build: 
         note += f" {count(fair, 'test image')} of that time are scored."
     notes = [each for each in table.notes if not each.startswith(_NOTE_STARTS)]
     return replace(table, is_trained_on=is_trained_on | known, trained_until=until, notes=[*notes, note])
+
+
+def repeats_of(rows: Mask, images: Texts | None) -> Mask:
+    """Tell which other rows have the image of one of `rows`. `images` has each row's name or hash."""
+    if images is None:
+        return np.zeros(len(rows), bool)
+    return np.asarray(pd.Series(images, dtype=object).isin(distinct(images[rows])).to_numpy() & ~rows)
 
 
 _NOTE_STARTS = ("The model may have learned", "The model is taken to have learned")

@@ -39,9 +39,9 @@ def next_steps(
     """Return the best action, and to label the `sampled` random images if the verdict waits for them."""
     best = advice.actions[0]
     step = action_step(best, config, out)
-    if best.action == DO_NOTHING and findings.verdict == "ageing":
-        step = step._replace(text=f"No fix that was tried is shown to help. {step.text}")
-    elif best.action != DO_NOTHING and findings.verdict != "ageing" and best.gain:
+    if best.action == DO_NOTHING and findings.needs_a_fix:
+        step = step._replace(text=f"No fix that was tried is shown to help over all classes. {step.text}")
+    elif best.action != DO_NOTHING and not findings.needs_a_fix and best.gain:
         step = step._replace(text=f"{step.text} That is worth having whether or not the model ages.")
 
     if best.action != DO_NOTHING and best.gain and (lead := advice.backbone_lead) and lead.value > 0:
@@ -53,7 +53,7 @@ def next_steps(
     if not (labelling := _labelling_step(findings, sampled, config, out)):
         return [step]
     # Without a gain to show, an action has to wait until the labels say that the model needs it.
-    if best.action == DO_NOTHING or (best.gain is None and findings.verdict != "ageing"):
+    if best.action == DO_NOTHING or (best.gain is None and not findings.needs_a_fix):
         return [labelling]
     return [step, labelling]
 

@@ -4,12 +4,14 @@ import math
 from collections.abc import Iterator
 from itertools import chain
 
+import numpy as np
+
 from vct107.utils.console import count, some
 from vct107_bench.ageing.finding import OWNERS_UNKNOWN, quoted
 from vct107_bench.ageing.verdict import verdict_of
 from vct107_bench.auditing.findings.classes import ClassFinding
 from vct107_bench.auditing.findings.examine import Findings
-from vct107_bench.auditing.findings.stored import ACCURACY
+from vct107_bench.auditing.findings.stored import ACCURACY, DIFFERENCE
 from vct107_bench.auditing.table import AuditTable
 from vct107_bench.results.blocks import points, with_interval
 from vct107_bench.statistics.estimates import Estimate
@@ -32,6 +34,8 @@ def headline(findings: Findings) -> str:
     last = findings.scores.last
     if findings.verdict == "stable" and last is not None and last < len(table.periods) - 1:
         verdict += f" up to {table.periods[last]}"
+    if (missed := findings.missed_in_new_classes) > findings.tolerance:
+        return f"{verdict} on its own classes, but it fails on new ones, with {missed:.0%} of the images."
     if onset is None:
         return f"{verdict}."
     fallen = sum(each.fall is not None for each in findings.classes)
@@ -106,6 +110,8 @@ def _without_comparison(findings: Findings) -> str:
         return "No labelled image is a fair test of the model, so its accuracy is not known."
     measured = with_interval(accuracy.value, accuracy.interval(within=ACCURACY))
     if scores.baseline == len(scores.table.periods) - 1:
+        if (~scores.table.is_trained_on & (scores.table.period < scores.baseline)).any():
+            return f"Its accuracy in {name} is {measured} percent, and no earlier period has labels enough."
         return (
             f"Its accuracy in {name} is {measured} percent, and there is no later period to compare. "
             "Shorter --periods may give one."
@@ -118,15 +124,21 @@ def _without_comparison(findings: Findings) -> str:
 def _on_losses(findings: Findings, last: int, loss: Estimate) -> Iterator[str]:
     scores = findings.scores
     first, latest = (scores.table.periods[period] for period in (scores.baseline, last))
-    classes = scores.shared_classes(last)
+    classes = scores.compared_classes(last)
     before = scores.accuracy(scores.baseline, classes).value
     are_all = len(classes) == scores.counts[[scores.baseline, last]].any(axis=0).sum()
     counted = "each class" if are_all else f"each of the {len(classes):,} classes that both have"
+    if rare := [
+        f"“{scores.table.classes[each]}”" for each in np.setdiff1d(scores.shared_classes(last), classes)
+    ]:
+        counted = f"each of {len(classes):,} classes"
     yield (
         f"It got {points(before)}% of the images right in {first}, and {points(before - loss.value)}% in "
         f"{latest}, counting {counted} alike."
     )
     yield f"That is a loss since training of {_with_named_interval(loss)}{_if_a_gain(loss)}."
+    if rare:
+        yield f"It leaves out {some(rare)}, with too few labels to weigh as much as the others."
     if findings.recoverable is None:
         yield "What retraining would recover cannot be measured without embeddings."
     elif math.isnan((recoverable := findings.recoverable.loss).value):
@@ -139,7 +151,7 @@ def _on_losses(findings: Findings, last: int, loss: Estimate) -> Iterator[str]:
 
 
 def _with_named_interval(loss: Estimate) -> str:
-    interval = loss.interval(within=(-1, 1))
+    interval = loss.interval(within=DIFFERENCE)
     ends = f" (95% interval {points(interval[0])} to {points(interval[1])})" if interval else ""
     return f"{points(loss.value)} points{ends}"
 
@@ -168,6 +180,8 @@ def _on_doubts(findings: Findings, loss: Estimate) -> Iterator[str]:
     why_not_recoverable = findings.recoverable and findings.recoverable.loss.why_no_interval
     if loss.why_no_interval:
         yield f"There is no interval, since {loss.why_no_interval}."
+        if "owner" in loss.why_no_interval:
+            yield "If one owner's images are no more alike than any others, add `--column owner=`."
     elif why_not_recoverable and findings.recoverable and findings.recoverable.by_class:
         yield f"That has no interval, since {why_not_recoverable}."
     elif findings.verdict == "inconclusive" and not why_not_recoverable:
@@ -180,13 +194,25 @@ def _on_limits(findings: Findings, last: int) -> Iterator[str]:
     scores, table = findings.scores, findings.scores.table
     if later := table.periods[last + 1 :]:
         since = later[0] if len(later) == 1 else f"{later[0]} to {later[-1]}"
-        yield f"This says nothing of {since}, for lack of labels."
-    classes = scores.shared_classes(last)
+        yield f"That leaves out {since}, for lack of labels."
+    classes = scores.compared_classes(last)
     if len(classes) > 1 and is_guessing(scores.accuracy(scores.baseline, classes), chance=1 / len(classes)):
         yield "The model was at guessing level from the start, so it had next to nothing to lose."
     is_ownerless = sum(owner is None for owner in table.owner) > len(table) / 2
     if findings.verdict == "ageing" and scores.repeats and is_ownerless:
         yield OWNERS_UNKNOWN
+    if not scores.repeats:
+        yield from _on_training(findings)
+
+
+def _on_training(findings: Findings) -> Iterator[str]:
+    """Say what the baseline of a user's model rests on, where that could change the verdict."""
+    scores, table = findings.scores, findings.scores.table
+    learned, first = table.last_learned_period, table.periods[scores.baseline]
+    if findings.verdict == "ageing" and learned is None and table.trained_until is None:
+        yield "This assumes that the model learned none of these images. If it did, give --trained-until."
+    elif findings.verdict != "ageing" and learned is not None and learned < scores.baseline:
+        yield f"No image of the model's training time is held out, so a fall before {first} would not show."
 
 
 def _on_classes(findings: Findings) -> Iterator[str]:
@@ -198,7 +224,7 @@ def _on_classes(findings: Findings) -> Iterator[str]:
     if findings.recoverable and verdict_of([findings.recoverable.loss], findings.tolerance) == "ageing":
         gains = {each.label: each.recoverable.value for each in findings.classes if each.recoverable}
         most = [label for label in sorted(gains, key=lambda label: -gains[label]) if gains[label] > 0]
-        named = ", ".join(f"“{label}” ({100 * gains[label]:.0f} points)" for label in most[:_NAMED])
+        named = ", ".join(f"“{label}” ({100 * min(gains[label], 1):.0f} points)" for label in most[:_NAMED])
         yield f"Retraining seems to recover most in {named}."
 
 
@@ -209,8 +235,7 @@ def _fall_in_words(found: ClassFinding, findings: Findings) -> str:
     if stop > max(start + 1, findings.scores.later_periods[-1]):
         when = f"from {periods[start]} on"
     words = f"“{found.label}” fell from {before:.0%} to {during:.0%} right, {when}."
-    is_still_low = found.accuracy_now < (before + during) / 2
-    if is_still_low and found.mistaken_for and (commonest := found.mistaken_for[0]).now >= _OFTEN:
+    if found.is_still_low and found.mistaken_for and (commonest := found.mistaken_for[0]).now >= _OFTEN:
         if commonest.predicted is None:
             return f"{words} It now often gets no answer."
         return f"{words} It is now often taken for “{commonest.predicted}”."

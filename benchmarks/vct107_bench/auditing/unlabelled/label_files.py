@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from vct107.utils.console import count, some
+from vct107_bench.auditing.findings.scores import own_period, well_labelled
 from vct107_bench.auditing.table import ABSTAINED, AuditTable, Mask, Predictions, Rows
+from vct107_bench.auditing.unlabelled.listed_images import check_listed_images, record_listed_images
 from vct107_bench.auditing.unlabelled.selection import NEARLY_ALL
 from vct107_bench.data.label_lists import (
     CHOSEN_FILE,
@@ -21,15 +23,36 @@ _MIN_LATER_IMAGES = 15  # So many images of a second sample hardly ever postdate
 
 
 def draw_sample(table: AuditTable, budget: int, rng: np.random.Generator) -> Rows:
-    """Return `budget` random rows of the latest period that lacks labels, in random order.
+    """Return `budget` random rows of each period that the verdict lacks labels in, in random order.
 
     Handpicked images may be drawn too, since a sample without them would lack the hardest images.
     """
-    lacks_label = ~table.is_labelled & ~table.is_trained_on
-    if not lacks_label.any():
-        return np.empty(0, np.intp)
-    in_period = table.period == table.period[lacks_label].max()
-    return rng.permutation(np.flatnonzero(in_period & ~table.is_scored & ~table.is_trained_on))[:budget]
+    is_open = ~table.is_scored & ~table.is_trained_on
+    drawn = [
+        rng.permutation(np.flatnonzero(is_open & (table.period == period)))[:budget]
+        for period in _periods_to_sample(table)
+    ]
+    return rng.permutation(np.concatenate([np.empty(0, np.intp), *drawn]))
+
+
+def _periods_to_sample(table: AuditTable) -> list[int]:
+    """Return the last period that lacks labels, and the model's own.
+
+    One that precedes the last labelled period is sampled only if most of its images lack labels.
+    """
+    lacking = np.unique(table.period[~table.is_labelled & ~table.is_trained_on]).tolist()
+    if not lacking:
+        return []
+    last_labelled = max(well_labelled(table, np.unique(table.period[table.is_scored]).tolist()), default=0)
+    own = own_period(table)
+    if own >= max(lacking[-1], last_labelled):
+        own = lacking[0]  # So far nothing earlier has labels to compare it with.
+
+    def is_needed(period: int) -> bool:
+        is_held_out = (table.period == period) & ~table.is_trained_on
+        return period == lacking[-1] >= last_labelled or bool(table.is_scored[is_held_out].mean() < 0.5)
+
+    return [period for period in sorted({own, lacking[-1]} & {*lacking}) if is_needed(period)]
 
 
 def write_label_files(
@@ -53,6 +76,7 @@ def write_label_files(
 
     is_waiting = ~table.is_labelled & ~_is_among(table, typed_labels(sample, chosen))
     in_sample, in_chosen = np.append(listed_sample, more_sample), np.append(listed_chosen, more_chosen)
+    record_listed_images(out, table, np.append(in_sample, in_chosen))
     return in_sample[is_waiting[in_sample]], in_chosen[is_waiting[in_chosen]]
 
 
@@ -91,11 +115,15 @@ def with_given_labels(table: AuditTable, out: Path) -> AuditTable:
 
 def _read(table: AuditTable, out: Path) -> tuple[LabelList, LabelList]:
     """Read the lists. A new class that the model has predicted is spelled as in its log."""
-    return read_lists(out, table.id, table.logged.names if table.logged else table.classes)
+    lists = read_lists(out, table.id, table.logged.names if table.logged else table.classes)
+    check_listed_images(out, table, np.concatenate([_rows_of(table, each) for each in lists]))
+    return lists
 
 
 def _rows_of(table: AuditTable, listed: LabelList) -> Rows:
     """Return the rows of a list's images, in the list's order."""
+    if not listed.labels:
+        return np.empty(0, np.intp)
     row_of = {image: row for row, image in enumerate(table.id) if image in listed.labels}
     return np.array([row_of[image] for image in listed.labels], np.intp)
 
@@ -115,12 +143,13 @@ def _shortfall(table: AuditTable, wanted: Rows, listed: Rows) -> Rows:
 
 
 def _later_than_listed(table: AuditTable, sample: Rows, listed: Rows) -> Rows:
-    """Return the sample's images that came after its period was first sampled, if that has grown much."""
-    earlier = listed[np.isin(table.period[listed], table.period[sample])]
+    """Return the images that came after the latest period was first sampled, if that has grown much."""
+    latest = table.period[sample].max(initial=-1)
+    sample, earlier = sample[table.period[sample] == latest], listed[table.period[listed] == latest]
     if not len(earlier):
-        return sample[:0]
-    later = sample[table.date[sample] > table.date[earlier].max()]
-    return later if len(later) >= max(_MIN_LATER_IMAGES, len(sample) / 3) else sample[:0]
+        return np.empty(0, np.intp)
+    later: Rows = sample[table.date[sample] > table.date[earlier].max()]
+    return later if len(later) >= max(_MIN_LATER_IMAGES, len(sample) / 3) else later[:0]
 
 
 def _described(table: AuditTable, rows: Rows) -> list[dict[str, str]]:
