@@ -154,7 +154,7 @@ def status(
     Parameters
     ----------
     folder : str or path
-        The workspace.
+        The workspace. Or a bundle of annotation, or a folder that one was imported into.
     verify : bool
         First read every stored file, and hold it to its checksum.
     rejected, pending : bool
@@ -164,6 +164,7 @@ def status(
     -------
     dict, or an iterator of dicts
         What `vct107 status --json` prints: "stages", "done", "periods", "dates", "notes" and "next".
+        A bundle has only "bundle", "notes" and "next".
         The lists are iterators, since they may have millions of entries.
 
     Raises
@@ -178,10 +179,12 @@ def status(
     ['2010', '2020']
     """
     from vct107.pipeline.rejections import listed
-    from vct107.pipeline.status import check_files, describe_status
+    from vct107.pipeline.status import check_files, describe_bundle, describe_status
     from vct107.stages.base import BuildJob
-    from vct107.workspace.folder import WorkspaceFolder
+    from vct107.workspace.folder import WorkspaceFolder, is_bundle
 
+    if is_bundle(Path(folder)) and not (verify or rejected or pending):
+        return describe_bundle(Path(folder))
     job = BuildJob(WorkspaceFolder.open(folder))
     unwritten = check_files(job, verify=verify)
     if rejected or pending:

@@ -82,7 +82,8 @@ class TaskAssigner:
     def assign_bundle(self, sheets: int, days: float) -> list[Sheet]:
         """Lease sheets for a bundle. Unanswered ones of earlier bundles come first, so none is lost."""
         self._log.query("DELETE FROM leases WHERE annotator = ? AND hold = 'ahead'", self._annotator)
-        bundled = self._own_open_sheets("hold = 'bundle'")
+        held = self._own_open_sheets("hold = 'bundle'")
+        bundled = [sheet for sheet in held if (sheet.label, sheet.year, sheet.kind) in self._open_work]
         bundled += islice(self._new_sheets(None, _EVERY_HOLD), max(0, sheets - len(bundled)))
         self._log.query("DELETE FROM leases WHERE annotator = ? AND hold = 'bundle'", self._annotator)
         bundled = bundled or self.skipped()[:sheets]

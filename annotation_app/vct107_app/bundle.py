@@ -1,6 +1,7 @@
 """A bundle is a zip file that carries work to a person on another machine, or their verdicts back.
 
-It holds `bundle.json` and, for work, `pictures/<hash>.jpg`. It is read in place and never unpacked.
+It holds `bundle.json` and, for work, `reservation.json` and `pictures/<hash>.jpg`. It is read in place and
+never unpacked.
 """
 
 import os
@@ -21,6 +22,7 @@ from vct107_app.messages import Screen
 
 FORMAT_VERSION = 2
 _CONTENTS = "bundle.json"
+_RESERVATION = "reservation.json"  # A file of its own, which earlier versions pass over.
 _ADVICE = "Give the file as `bundle export` wrote it."
 _MAX_CONTENTS_MEGABYTES = 500
 _MAX_CONTENTS_VALUES = 30_000_000
@@ -41,6 +43,13 @@ class WorkBundle(FrozenModel):
     screens: Items[Screen]
 
 
+class Reservation(FrozenModel):
+    """Say when a bundle of work was written, and until when its sheets go to nobody else, in Unix seconds."""
+
+    written_at: float
+    until: float | None  # None for work that was never reserved.
+
+
 class VerdictBundle(FrozenModel):
     """Hold the verdicts that go back to the workspace."""
 
@@ -56,7 +65,10 @@ _BUNDLE: TypeAdapter[WorkBundle | VerdictBundle] = TypeAdapter(
 
 
 def write_bundle(
-    path: Path, bundle: WorkBundle | VerdictBundle, images: Iterable[tuple[str, bytes]] = ()
+    path: Path,
+    bundle: WorkBundle | VerdictBundle,
+    images: Iterable[tuple[str, bytes]] = (),
+    reservation: Reservation | None = None,
 ) -> None:
     """Write a new bundle, with images by their short hashes. One too large to be read is refused."""
     contents = bundle.model_dump_json().encode()
@@ -64,6 +76,8 @@ def write_bundle(
     _check_values(path, contents)
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(_CONTENTS, contents, zipfile.ZIP_DEFLATED)
+        if reservation:
+            archive.writestr(_RESERVATION, reservation.model_dump_json())
         for short_hash, data in images:
             archive.writestr(_image_name(short_hash), data)
         check_is_free(path)  # The images take minutes, in which the name may have been taken.
@@ -106,6 +120,16 @@ def open_bundle(path: Path) -> zipfile.ZipFile:
             f"its size. {_ADVICE}"
         )
     return archive
+
+
+def read_reservation(archive: zipfile.ZipFile) -> Reservation | None:
+    """Return a bundle's reservation, or None if an earlier version wrote it without one."""
+    if _RESERVATION not in archive.namelist():
+        return None
+    try:
+        return Reservation.model_validate_json(_read_member(archive, _RESERVATION, 1))
+    except ValidationError as error:
+        raise InputError(f"{archive.filename}: {_RESERVATION} is damaged. {_ADVICE}") from error
 
 
 def read_bundled_image(archive: zipfile.ZipFile, short_hash: str) -> bytes:

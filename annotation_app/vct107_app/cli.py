@@ -68,7 +68,8 @@ def export_bundle(
         typer.Option(
             min=0,
             max=365,
-            help=f"With --for: days for which nobody else gets this work. Default: {_DEFAULT_DAYS:g}.",
+            help=f"With --for: days for which nobody else gets this work; 0 takes back what they hold. "
+            f"Default: {_DEFAULT_DAYS:g}.",
         ),
     ] = None,
 ) -> None:
@@ -83,6 +84,8 @@ def export_bundle(
             folder, file, annotator, sheets or _DEFAULT_SHEETS, _DEFAULT_DAYS if days is None else days
         )
         print(f"Wrote {count(n, 'sheet')} for {printable(annotator)} to {printable(str(file))}.")
+        if not n:
+            notice("Their sheets are taken back. Their page stops dealing those once they import this file.")
         notice(f"Next, on their machine: vct107 bundle import work {shell_word(file.name)}")
     elif (sheets, days) != (None, None):
         raise InputError("--sheets and --days are for a bundle of work. Add --for NAME.")
@@ -103,6 +106,9 @@ def import_bundle(folder: Dir, file: File) -> None:
     if annotator is None:
         print(f"Took in {count(new, 'new verdict')} of {total:,}.")
         notice(f"Next: vct107 build {shell_word(folder)}")
+    elif not total:
+        print(f"This bundle takes back the earlier sheets of {printable(annotator)}.")
+        notice(f"Next, to send what is answered: vct107 bundle export {shell_word(folder)} verdicts.zip")
     else:
         print(f"Took in {new:,} of {count(total, 'sheet')} for {printable(annotator)}.")
-        notice(f"Next: vct107 annotate {shell_word(folder)}")
+        notice(f"Next: vct107 annotate {shell_word(folder)}  # a page that is running takes it up by itself")

@@ -1,6 +1,7 @@
 """Export and import bundles, between a workspace and the folders of annotators elsewhere."""
 
 import shutil
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,19 +12,21 @@ from vct107.labels.verdict import Verdict, hash_in
 from vct107.utils.console import count, notice, progress
 from vct107.utils.errors import InputError, Vct107Error
 from vct107.utils.files import file_sha256, replacing
-from vct107.workspace.folder import WorkspaceFolder
+from vct107.workspace.folder import BUNDLES, WorkspaceFolder
 from vct107.workspace.recipe import RECIPE_FILE
 from vct107_app.assigner import TaskAssigner
 from vct107_app.bundle import (
+    Reservation,
     VerdictBundle,
     WorkBundle,
     check_is_free,
     open_bundle,
     read_bundle,
     read_bundled_image,
+    read_reservation,
     write_bundle,
 )
-from vct107_app.bundle_service import BUNDLES, BundleService
+from vct107_app.bundle_service import BundleService
 from vct107_app.messages import Screen
 from vct107_app.review_service import ReviewService
 from vct107_app.service import AnnotationService
@@ -51,7 +54,11 @@ def open_service(folder: Path) -> AnnotationService:
 
 
 def export_work(folder: Path, path: Path, annotator: str, sheets: int, days: float) -> int:
-    """Lease up to `sheets` sheets to a person for `days`, write them to `path`, and return how many."""
+    """Lease up to `sheets` sheets to a person for `days`, write them to `path`, and return how many.
+
+    A person's new bundle replaces their earlier ones. So one without sheets takes back what they held,
+    which it does for 0 `days`, or where none of their sheets is needed any more.
+    """
     check_is_free(path)
     service = WorkspaceService(WorkspaceFolder.open(folder))
     with service.log:
@@ -60,7 +67,11 @@ def export_work(folder: Path, path: Path, annotator: str, sheets: int, days: flo
             before = service.log.query(f"SELECT * {_BUNDLED}", annotator)
             assigner = TaskAssigner(service.log, service.index, service.index.finish_screening(), annotator)
             bundled = assigner.assign_bundle(sheets, days)
-        if not bundled:
+            if before and not days:
+                service.log.query(f"DELETE {_BUNDLED}", annotator)
+                bundled = []
+            now = time.time()
+        if not (bundled or before):
             raise InputError(
                 f"There is no work for {annotator!r} now. `vct107 status` says who has what left."
             )
@@ -69,7 +80,8 @@ def export_work(folder: Path, path: Path, annotator: str, sheets: int, days: flo
             work = WorkBundle(
                 name=service.name, annotator=annotator, from_flickr=service.from_flickr, screens=screens
             )
-            write_bundle(path, work, _images_of(service, screens))
+            reservation = Reservation(written_at=now, until=now + days * 86_400 if days else None)
+            write_bundle(path, work, _images_of(service, screens), reservation)
         except BaseException:  # Nobody has the work, so it must not stay reserved.
             with service.transaction():
                 service.log.query(f"DELETE {_BUNDLED}", annotator)
@@ -118,6 +130,7 @@ def import_work(folder: Path, path: Path, work: WorkBundle) -> bool:
     if any(bundle.stem.endswith(sha256) for bundle in earlier):
         return False
     with open_bundle(path) as archive:
+        read_reservation(archive)
         shown = dict.fromkeys(hash_in(key) for screen in work.screens for key in screen.sheet.on_screen)
         for short_hash in shown:
             read_bundled_image(archive, short_hash)  # Found now, a damaged file costs nobody's time.

@@ -46,6 +46,7 @@ def change_answer(service: AnnotationService, request: ChangeRequest) -> ChangeR
             problem = f"{answer.latest.given_by} changed this answer meanwhile, so yours was not saved."
             return ChangeResponse(outcome="conflict", answer=past, consequences=[problem])
         version = _new_version(answer, request, past.screen.sheet, person)
+        service.check(version)
         if request.preview:
             with service.trial():
                 consequences = service.record_and_explain(version, past.screen.sheet)

@@ -1,15 +1,23 @@
 """Compute the page's figures: each annotator's pace, the time left, and the agreement so far."""
 
 from collections import defaultdict
+from functools import lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
 from vct107.labels.aggregation import CellSummary
 from vct107.labels.agreement_report import AgreementReport, CellVotes
+from vct107.labels.next_step import NextStep, after_building
 from vct107.labels.verdict import IMAGES_PER_SHEET
 from vct107.labels.verdict_log import IN_EFFECT, VerdictLog
 from vct107.labels.work_queue import WorkQueue
 from vct107.maths.agreement import Stratum
+from vct107.pipeline.status import survey
+from vct107.stages.base import BuildJob
+from vct107.stages.export import why_empty
 from vct107.utils.console import count
+from vct107.workspace.folder import WorkspaceFolder
+from vct107.workspace.recipe import RECIPE_FILE
 
 
 class Effort(NamedTuple):
@@ -51,10 +59,39 @@ def seconds_left(work_queue: WorkQueue, done: dict[str, dict[str, Effort]]) -> f
     return (work_queue.rows_open + rows_to_come) * row_s + vote_sheets * (pace_s("vote") or row_s)
 
 
-def left_for(work_queue: WorkQueue, annotator: str) -> str:
+def share_done(work_queue: WorkQueue) -> float:
+    """Return the share of all sheets, of rows and of votes, that is answered."""
+    rows_to_come, votes_to_come = work_queue.work_to_come()
+    done = work_queue.rows_done + work_queue.votes_done / IMAGES_PER_SHEET
+    left = work_queue.rows_open + rows_to_come + (work_queue.votes_open + votes_to_come) / IMAGES_PER_SHEET
+    return done / (done + left) if left else 1.0
+
+
+def outcome_of_build(workspace: WorkspaceFolder, log: VerdictLog) -> NextStep | None:
+    """Return what the build itself made of the present verdicts, or None if it has yet to take them in."""
+    states = [workspace.root / RECIPE_FILE, *workspace.store.glob("*.json")]
+    times = [path.stat().st_mtime_ns for path in states]
+    splits = [cell.stamp("split") for cell in workspace.cells()]
+    return _outcome_of_build(workspace.root, (log.head(), *times, *splits))
+
+
+@lru_cache(1)  # It reads the records of every cell, and Progress asks every few seconds.
+def _outcome_of_build(root: Path, stamp: object) -> NextStep | None:
+    workspace = WorkspaceFolder.open(root)
+    funnel = survey(BuildJob(workspace))
+    if funnel["split"].done and not funnel["split"].kept:
+        return after_building(workspace, why_empty(funnel))
+    return after_building(workspace, refusal=None) if funnel["export"].done else None
+
+
+def left_for(work_queue: WorkQueue, annotator: str, roster: list[str]) -> str:
     """Return the line that tells an annotator what is left."""
-    rows, votes = count(work_queue.rows_open, "row"), count(work_queue.votes_for(annotator), "vote")
-    return f"{rows} left for all, {votes} for you"
+    rows, offered = count(work_queue.rows_open, "row"), work_queue.votes_for(annotator)
+    own = work_queue.share_votes(roster).own[annotator]
+    if own == offered:
+        return f"{rows} left for all, {count(own, 'vote')} for you"
+    yours = f"{count(own, 'vote')} for you, " if own else ""
+    return f"{rows} left for all, {yours}{count(offered - own, 'vote')} for you or another"
 
 
 def live_report(work_queue: WorkQueue) -> AgreementReport:

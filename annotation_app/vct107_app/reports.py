@@ -1,10 +1,13 @@
 """Render the views of progress and agreement, as HTML."""
 
+import math
+
 import jinja2
 
+from vct107.labels.next_step import after_doubtful, after_labelling, why_no_release
 from vct107.labels.progress import outstanding
 from vct107.utils.console import printable
-from vct107_app.progress import efforts, live_report, seconds_left
+from vct107_app.progress import efforts, live_report, outcome_of_build, seconds_left, share_done
 from vct107_app.workspace_service import WorkspaceService
 
 
@@ -25,7 +28,15 @@ _TEMPLATES = jinja2.Environment(
 def progress(service: WorkspaceService) -> str:
     """Return the HTML of the Progress view."""
     work_queue, done = service.index.work_queue(), efforts(service.log)
+    next_step = None
+    if not work_queue.open_work:
+        built = outcome_of_build(service.workspace, service.log)
+        next_step = built or after_labelling(service.workspace, work_queue)
     return _TEMPLATES.get_template("progress.html.jinja").render(
+        percent_done=math.floor(100 * share_done(work_queue)),
+        shares=work_queue.share_votes(service.roster or sorted(service.log.annotators())),
+        obstacle=why_no_release(work_queue),
+        next_step=next_step,
         work_queue=work_queue,
         people={name: done[name] for name in dict.fromkeys([*service.roster, *sorted(done)])},
         time_left=_duration_text(seconds_left(work_queue, done)),
@@ -44,13 +55,20 @@ def agreement(service: WorkspaceService) -> str:
     )
 
 
+def nothing_doubtful(service: WorkspaceService) -> str:
+    """Return the HTML of the Doubtful view while no class has an image to offer."""
+    step = after_doubtful(service.workspace, service.index.work_queue(), images_left=0)
+    return _TEMPLATES.get_template("finished.html.jinja").render(next_step=step)
+
+
 def noisiest_first(service: WorkspaceService) -> dict[str, str]:
-    """Return a line on the wrong labels of each class that has accepted images, most wrong first."""
+    """Return a line on the wrong labels of each class that has images to review, most wrong first."""
     work_queue = service.index.work_queue()
     groups, lines, wrong = live_report(work_queue).classes, {}, {}
     for label, cells in work_queue.classes.items():
         accepted = sum(summary.accepted for summary in cells.values())
-        if accepted and work_queue.status(label) in {"screening", "chosen"}:
+        has_offers = any(summary.reviewable for summary in cells.values())
+        if has_offers and work_queue.status(label) in {"screening", "chosen"}:
             noise = groups[label].noise if label in groups else None
             wrong[label] = (accepted * noise.estimate if noise else 0, accepted)
             share = f"about {wrong[label][0]:,.0f} wrong of " if noise else ""

@@ -4,15 +4,19 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from vct107.labels.next_step import after_reviewing
 from vct107.labels.review import ReviewQueue
-from vct107.labels.verdict import Mark, Sheet, Verdict, hash_in, image_key
+from vct107.labels.verdict import Mark, Sheet, Verdict, hash_in, id_in, image_key
 from vct107.labels.verdict_log import VerdictLog
+from vct107.maths.partition import TRAIN
 from vct107.store.cell import Cell
 from vct107.store.packs import ImagePacks, read_packed_image
 from vct107.store.tombstones import Tombstones
 from vct107.utils.console import count
+from vct107.utils.errors import InputError
 from vct107.workspace.folder import WorkspaceFolder
-from vct107_app.messages import Request, Response, Screen
+from vct107.workspace.ledger import Ledger
+from vct107_app.messages import Caption, Request, Response, Screen
 from vct107_app.review_assigner import ReviewAssigner
 from vct107_app.service import AnnotationService, display_jpeg
 
@@ -45,6 +49,37 @@ class ReviewService(AnnotationService):
             verdict = verdict.without(lambda image_id: tombstones.cover({"id": image_id}))
         return self._append(verdict)
 
+    def handle(self, request: Request) -> Response:
+        response = super().handle(request)
+        if not (request.mislabelled and response.screens):
+            return response
+        sheet, queued = response.screens[0].sheet, self.queue.photos
+        captions = [_caption(key, queued.get((sheet.label, key), {})) for key in sheet.photos]
+        return response.model_copy(update={"captions": captions})
+
+    def check(self, verdict: Verdict) -> None:
+        """Refuse a review's strike on a possible test image, as from a tab left open during `--resplit`."""
+        if (verdict.kind, verdict.action) != ("review", "judge"):
+            return
+        struck = {key for key, mark in verdict.marked() if mark == Mark.NO}
+        if not (struck := struck - self._never_tested(verdict)):
+            return
+        for earlier in self.log.in_effect(verdict.label, verdict.year):  # A strike that stands may stay.
+            if (earlier.kind, earlier.action) == ("review", "judge"):
+                struck -= {key for key, mark in earlier.marked() if mark == Mark.NO}
+        ids, removed = {*map(id_in, struck)}, Tombstones.read(self.workspace.store)
+        sides = Ledger(self.workspace).sides().of("id", ids)
+        if any(sides.get(name) != TRAIN and not removed.cover({"id": name}) for name in ids):
+            raise InputError(
+                "That strike was not saved. The photo is not released for training, as after --resplit, so "
+                "striking it would let a model's doubt choose the test set. Skip this sheet."
+            )
+
+    def _never_tested(self, verdict: Verdict) -> set[str]:
+        """Return keys that are known to be of no test image, without reading the ledger."""
+        queued = self.queue.photos
+        return {key for key in verdict.photos if (verdict.label, key) in queued}
+
     def image(self, label: str, year: int, short_hash: str) -> bytes | None:
         cell = self.workspace.cell(label, year)
         location = self._pack_locations(cell, ImagePacks(cell).stamp()).get(short_hash)
@@ -62,6 +97,8 @@ class ReviewService(AnnotationService):
             ],
             left=f"{count(left, 'photo')} left to review",
             skipped=0 if sheets else skipped,
+            task="Mislabelled?",
+            next_step=None if sheets else after_reviewing(self.workspace, left, "in the queue"),
         )
 
     def _screen_again(self, sheet: Sheet) -> Screen:
@@ -95,6 +132,11 @@ class ReviewService(AnnotationService):
             for row in cell.kept("cluster", cluster=["cluster"], download=["sha256"]).to_pylist():
                 clusters.setdefault(row["cluster"], []).append(image_key(row["id"], row["sha256"]))
         return [*clusters.values()]
+
+
+def _caption(key: str, image: dict[str, Any]) -> Caption:
+    resembles = image.get("resembles")
+    return Caption(id=id_in(key), remark=resembles and f"Looks like {resembles}")
 
 
 def _pack_locations(cell: Cell, stamp: object) -> dict[str, tuple[Path, int]]:

@@ -72,6 +72,7 @@ class AnnotationService(ABC):
             stack = UndoStack(self.log, annotator, request)
             verdict, notices = stack.verdict_to_store()
             if verdict:
+                self.check(verdict)
                 notices += self._record_and_notify(verdict)
             undone = stack.undone()
             sheets = [answer.last_said.sheet() for answer in undone]
@@ -81,6 +82,7 @@ class AnnotationService(ABC):
             return response.model_copy(
                 update={
                     "screens": [*map(self._screen_again, sheets[:2]), *others],
+                    "next_step": None if sheets else response.next_step,
                     "last": stack.last(),
                     "undone": self.past_answer(undone[0], annotator) if undone else None,
                     "notice": " ".join(notices) or None,
@@ -120,6 +122,9 @@ class AnnotationService(ABC):
         before = CellState.of_sheet(sheet, self.log, version.given_by)
         self.record(version)
         return changes_to_images(before, CellState.of_sheet(sheet, self.log, version.given_by))
+
+    def check(self, verdict: Verdict) -> None:  # noqa: B027
+        """Raise `InputError` for a verdict that a page may not give."""
 
     def warm_up(self) -> None:  # noqa: B027
         """Load now what the first request would wait for."""

@@ -72,7 +72,7 @@ def _doubtful_view(service: WorkspaceService) -> None:
     if "classes" not in st.session_state or not st.session_state.classes:
         st.session_state.classes = reports.noisiest_first(service)  # Once, so that it holds still.
     if not (classes := st.session_state.classes):
-        st.text("Once rows are accepted, this view offers the photos in them that are likeliest to be wrong.")
+        st.html(reports.nothing_doubtful(service))
         return
     prompt = "Class, with the most wrong labels first"
     _sheet_view(service, st.selectbox(prompt, list(classes), format_func=classes.get, width=520))

@@ -6,6 +6,7 @@ from typing import Any
 
 from vct107.labels import consequences
 from vct107.labels.consequences import CellState
+from vct107.labels.next_step import after_doubtful, after_labelling
 from vct107.labels.scorer import RelevanceScorer
 from vct107.labels.verdict import Sheet, Verdict, image_key
 from vct107.labels.verdict_log import VerdictLog
@@ -13,7 +14,7 @@ from vct107.labels.work_index import WorkIndex, no_work_yet
 from vct107.labels.work_queue import WorkQueue
 from vct107.labels.worklist import WORKLIST, AnnotationRules
 from vct107.store.cell import Cell
-from vct107.utils.console import shell_word
+from vct107.utils.console import count, shell_word
 from vct107.utils.errors import InputError
 from vct107.workspace.folder import WorkspaceFolder
 from vct107.workspace.recipe import RECIPE_FILE
@@ -116,15 +117,31 @@ class WorkspaceService(ReviewService):
             return super()._assign(annotator, request, first)
         work_queue = self.index.finish_screening()
         assigner = TaskAssigner(self.log, self.index, work_queue, annotator)
-        if request.review is None:
-            sheets = assigner.assign(first=first, skipped=request.skipped)
-        else:
-            sheets = assigner.assign_review(request.review, self._doubtful(work_queue, request.review), first)
+        if request.review is not None:
+            return self._assign_doubtful(assigner, work_queue, request.review, first)
+        sheets = assigner.assign(first=first, skipped=request.skipped)
         return Response(
             screens=[self.screen(sheet, suggesting=sheet is sheets[0]) for sheet in sheets],
-            left=left_for(work_queue, annotator),
-            skipped=0 if sheets or request.review else len(assigner.skipped()),
+            left=left_for(work_queue, annotator, self.roster),
+            skipped=0 if sheets else len(assigner.skipped()),
+            next_step=None if sheets else after_labelling(self.workspace, work_queue),
         )
+
+    def _assign_doubtful(
+        self, assigner: TaskAssigner, work_queue: WorkQueue, label: str, first: Sheet | None
+    ) -> Response:
+        doubtful = self._doubtful(work_queue, label)
+        sheets = assigner.assign_review(label, doubtful, first)
+        left = sum(len(scores) for _, scores in doubtful)
+        return Response(
+            screens=[self.screen(sheet, suggesting=False) for sheet in sheets],
+            left=f"{count(left, 'unseen photo')} left in this class; stop when you like",
+            next_step=None if sheets else after_doubtful(self.workspace, work_queue, left),
+        )
+
+    def _never_tested(self, verdict: Verdict) -> set[str]:
+        aggregator = self.index.aggregator(verdict.label, verdict.year)
+        return super()._never_tested(verdict).union(aggregator.never_tested if aggregator else ())
 
     def _doubtful(self, work_queue: WorkQueue, label: str) -> list[tuple[int, dict[str, float]]]:
         cells = [

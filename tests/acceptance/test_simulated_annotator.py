@@ -26,6 +26,7 @@ def trials(tmp_path_factory):
         for way, reviewed in zip(simulation.WAYS, (None, REVIEWED, HELPED_AND_REVIEWED), strict=True):
             actions = simulation.annotate(source, folder / way, way)
             counts[way].append(simulation.score(folder / way, actions))
+            simulation.vote_and_release(folder / way)
             if reviewed:
                 actions += simulation.review(folder / way, rows=1)
                 counts[reviewed].append(simulation.score(folder / way, actions))

@@ -293,6 +293,7 @@ def test_the_classifier_cleans_only_what_nobody_saw(tmp_path, service_of):
 def test_doubtful_rows_hold_the_wrong_photos_first(tmp_path, service_of):
     root = laid_out(tmp_path, {"boat": (200, 60)}, cluster={"k": 2})
     accepted = accepted_by(work(root, says=lambda name, sheet, key: is_right(key) or key == sheet.photos[-1]))
+    build(root)
     a, b = (Person(service_of(root), name, review="boat") for name in "ab")
     assert not {*a.sheet.photos} & {*b.sheet.photos}
     struck = {id_in(key) for key in a.answer().sheet.photos}

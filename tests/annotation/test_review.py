@@ -2,26 +2,13 @@
 
 import uuid
 
-import numpy as np
 import pytest
 
-from support.annotation import Person, is_right, plant, work
+from support.annotation import Reviewer, is_right, swapped, work
 from support.browser import Annotating, Tab, chromium
 from support.workspaces import build, cli_here, contents, rejected, released
 from vct107.labels.verdict import id_in
 from vct107_app.messages import Answer
-
-
-def swapped(root, **recipe):
-    """Two classes in two years. Three photos of each cell lie in the other class."""
-    rng, truth, cells = np.random.default_rng(0), np.arange(33) >= 3, {}
-    for label, side in ("boat", 1), ("tree", -1):
-        for year in 2010, 2020:
-            vectors = rng.normal(size=(33, 64)).astype(np.float32)
-            vectors[:, 0] += 6 * side * np.where(truth, 1, -1)
-            cells[label, year] = vectors, truth
-    build(plant(root, cells, **recipe))
-    return root
 
 
 def queued(root):
@@ -35,11 +22,6 @@ def queued(root):
 @pytest.fixture
 def trusted(tmp_path):
     return swapped(tmp_path / "trusted", label={"mode": "trusted"})
-
-
-class Reviewer(Person):
-    def send(self, **fields):
-        return super().send(mislabelled=True, **fields)
 
 
 def test_without_a_queue_a_trusted_workspace_says_how_to_get_one(trusted):

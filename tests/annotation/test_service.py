@@ -172,7 +172,8 @@ def test_a_roster_that_respells_a_name_makes_no_second_person(waiting):
 
 def test_undo_stays_within_its_view(waiting, service_of):
     service = service_of(waiting)
-    row = Person(service, "a").answer()
+    row = [answer for name, answer in work(waiting) if name == "a"][-1]
+    build(waiting)
     reviewing = Person(service, "a", review=row.sheet.label)
     assert reviewing.response.last is None
     reviewing.answer()

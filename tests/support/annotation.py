@@ -83,6 +83,18 @@ def laid_out(root, sizes=None, years=(2010, 2020), **recipe):
     return root
 
 
+def swapped(root, **recipe):
+    """Two classes in two years. Three photos of each cell lie in the other class."""
+    rng, truth, cells = np.random.default_rng(0), np.arange(33) >= 3, {}
+    for label, side in ("boat", 1), ("tree", -1):
+        for year in 2010, 2020:
+            vectors = rng.normal(size=(33, 64)).astype(np.float32)
+            vectors[:, 0] += 6 * side * np.where(truth, 1, -1)
+            cells[label, year] = vectors, truth
+    build(plant(root, cells, **recipe))
+    return root
+
+
 @dataclass
 class Person:
     """Calls the service as the page does."""
@@ -112,6 +124,11 @@ class Person:
 
     def undo(self):
         self.send(undo=Undo(uid=str(uuid.uuid4()), of=self.response.last.uid))
+
+
+class Reviewer(Person):
+    def send(self, **fields):
+        return super().send(mislabelled=True, **fields)
 
 
 def work(root, names=ROSTER, says=lambda name, sheet, key: is_right(key), kinds=("row", "vote")):

@@ -7,6 +7,7 @@ import numpy as np
 
 from support.annotation import Person, is_right, plant, work
 from support.workspaces import build, read_manifest, real_data, released, write_recipe
+from vct107.labels.scorer import RelevanceScorer
 from vct107.release.provenance import Provenance
 from vct107.workspace.folder import WorkspaceFolder
 from vct107_app.exchange import open_service
@@ -54,7 +55,7 @@ def annotate(laid_out, root, way):
 
 
 def review(root, rows):
-    """Judge each class's first doubtful rows. Returns the actions."""
+    """Judge each class's first doubtful rows, after a release. Returns the actions."""
     service, actions = open_service(root), 0
     with service.log:
         for label in service.index.work_queue().classes:
@@ -65,13 +66,16 @@ def review(root, rows):
 
 
 def score(root, actions):
-    """Counts from the label stage, before any blind vote."""
-    build(root, until="label")
-    counts = Counter(actions=actions)
-    for cell in WorkspaceFolder.open(root).cells():
-        for row in cell.table("label").to_pylist():
-            right, kept = is_right(row["id"]), row["outcome"] == "kept"
-            counts.update(photos=1, right=right, kept=kept, kept_right=kept and right)
+    """Counts of what rows, reviews and the classifier accept. Blind votes and the split are left aside."""
+    counts, service = Counter(actions=actions), open_service(root)
+    with service.log:
+        scorer = RelevanceScorer(service.workspace, service.index.encoder_key)
+        for label in service.index.work_queue().classes:
+            cell = service.index.aggregator(label, 2020)
+            unlikely = scorer.unlikely([cell]) if service.workspace.recipe.label.suggestions else set()
+            for key in cell.worklist.shuffled:
+                right, kept = is_right(key), key in cell.accepted and key not in unlikely
+                counts.update(photos=1, right=right, kept=kept, kept_right=kept and right)
     return counts
 
 
@@ -85,10 +89,14 @@ def rates(counts):
     )
 
 
-def noise_and_bounds(root):
-    """Vote, release, and give (true noise, estimate, bound) of the training set, by class and for "all"."""
+def vote_and_release(root):
     build(write_recipe(root, label={"agreement": 3}))
     work(root)
+    build(root)
+
+
+def noise_and_bounds(root):
+    """Build, and give (true noise, estimate, bound) of the training set, by class and for "all"."""
     build(root)
     checks = Provenance.from_json(WorkspaceFolder.open(root).read_state("export")).checks
     train = [row for row in released(root) if row["split"] == "train"]

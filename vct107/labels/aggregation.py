@@ -51,6 +51,13 @@ class CellSummary(FrozenModel):
     ballots: list[tuple[Ballot, int]]
     sampled: int  # The size of the random sample from which label noise is estimated.
     sampled_wrong: int
+    reviewable: int = 0  # The images that Doubtful may offer.
+    struck: int = 0  # By reviews after a release. They still count toward the split's quotas.
+
+    @property
+    def in_play(self) -> int:
+        """Return the images that count toward the split's quotas, or may yet, before blind votes."""
+        return self.accepted + self.struck + self.unjudged
 
 
 class LabelAggregator:
@@ -95,14 +102,27 @@ class LabelAggregator:
     @cached_property
     def accepted(self) -> set[str]:
         """Return the images that rows and reviews accept, before blind votes and the classifier."""
-        passed = self._marked(Mark.YES, "row") | (
-            self._marked(Mark.WITHIN_CUT, "row") - self._marked(Mark.BEYOND_CUT, "row")
-        )
-        return (
-            passed.intersection(self.worklist.shuffled)
-            - self._marked(Mark.NO, "row", "review")
-            - self.flagged
-        )
+        return self._accepted_in_rows - self._marked(Mark.NO, "review")
+
+    @cached_property
+    def never_tested(self) -> set[str]:
+        """Return the images that a release keeps out of the test set, so that a model may doubt them."""
+        return self.worklist.training | self.voted_down if self.worklist.training else set()
+
+    @cached_property
+    def reviewable(self) -> set[str]:
+        """Return the unseen images that Doubtful may offer.
+
+        The sample's voted-down images are among them. If only those could not be struck, the estimate
+        of the noise would never show what reviews gain.
+        """
+        offered = self.worklist.training.union(self.never_tested.intersection(self.sample))
+        return (offered & self.accepted) - self.seen.keys()
+
+    @cached_property
+    def drawn_from(self) -> set[str]:
+        """Return the images that the draw for blind votes rests on. No review after a release moves it."""
+        return self.accepted | (self._accepted_in_rows & self.never_tested)
 
     @cached_property
     def votes(self) -> dict[str, dict[str, bool]]:
@@ -136,12 +156,9 @@ class LabelAggregator:
         """
         if self.rows or self._rules.agreement == 1:
             return {}
-        candidates, test_size = self._test_candidates()
-        drawn = {
-            *candidates,
-            *self.votes,
-            *self._accepted_shuffled[: min(self._rules.noise_sample, test_size)],
-        }
+        candidates, test_size = self.test_candidates()
+        shuffled = [key for key in self.worklist.shuffled if key in self.drawn_from]
+        drawn = {*candidates, *self.votes, *shuffled[: min(self._rules.noise_sample, test_size)]}
         waiting = {
             key: self.blind_votes(key)
             for key in self._accepted_shuffled
@@ -156,6 +173,23 @@ class LabelAggregator:
     def sample(self) -> list[str]:
         """Return a uniform random sample of the accepted images, all of which have their votes."""
         return list(takewhile(self.ballots.__contains__, self._accepted_shuffled))
+
+    def test_candidates(self) -> tuple[list[str], int]:
+        """Return the images that fill the cell's test set if none is voted down, and that set's size."""
+        eligible = [
+            key for key in self.worklist.test_order if key in self.accepted and key not in self.voted_down
+        ]
+        if self._rules.test_share is None:
+            return eligible[: self._rules.test_per_year], self._rules.test_per_year
+        candidates, test_size = [], 0
+        for images, period_size in self.worklist.parts:
+            # A period may span cells. Each gives its share, as if the others had accepted as many as it.
+            weight = len(images) / period_size
+            share = weight * size_of_test_set(len(images & self.drawn_from) / weight, self._rules.test_share)
+            in_period, size = [key for key in eligible if key in images], math.ceil(round(share, 6))
+            candidates += in_period[: max(size, len(self.worklist.planned.intersection(in_period)))]
+            test_size += size
+        return candidates, test_size
 
     def has_verdict(self, key: str) -> bool:
         return key in self._author
@@ -176,7 +210,7 @@ class LabelAggregator:
             return all(
                 key in self.wanted and annotator not in self.wanted[key].barred for key in sheet.photos
             )
-        return all(key in self.accepted and key not in self.seen for key in sheet.photos)
+        return self.reviewable.issuperset(sheet.photos)
 
     def summary(self) -> CellSummary:
         return CellSummary(
@@ -193,28 +227,20 @@ class LabelAggregator:
             ballots=list(Counter(self.ballots.values()).items()),
             sampled=len(self.sample),
             sampled_wrong=len(self.voted_down.intersection(self.sample)),
+            reviewable=len(self.reviewable),
+            struck=len(self.drawn_from - self.accepted),
         )
+
+    @cached_property
+    def _accepted_in_rows(self) -> set[str]:
+        passed = self._marked(Mark.YES, "row") | (
+            self._marked(Mark.WITHIN_CUT, "row") - self._marked(Mark.BEYOND_CUT, "row")
+        )
+        return passed.intersection(self.worklist.shuffled) - self._marked(Mark.NO, "row") - self.flagged
 
     @cached_property
     def _accepted_shuffled(self) -> list[str]:
         return [key for key in self.worklist.shuffled if key in self.accepted]
-
-    def _test_candidates(self) -> tuple[list[str], int]:
-        """Return the images that fill the cell's test set if none is voted down, and that set's size."""
-        eligible = [
-            key for key in self.worklist.test_order if key in self.accepted and key not in self.voted_down
-        ]
-        if self._rules.test_share is None:
-            return eligible[: self._rules.test_per_year], self._rules.test_per_year
-        candidates, test_size = [], 0
-        for images, period_size in self.worklist.parts:
-            # A period may span cells. Each gives its share, as if the others had accepted as many as it.
-            weight = len(images) / period_size
-            share = weight * size_of_test_set(len(images & self.accepted) / weight, self._rules.test_share)
-            in_period, size = [key for key in eligible if key in images], math.ceil(round(share, 6))
-            candidates += in_period[: max(size, len(self.worklist.planned.intersection(in_period)))]
-            test_size += size
-        return candidates, test_size
 
     def _seen_in(self, *kinds: str) -> dict[str, bool]:
         yeses, noes = self._marked(Mark.YES, *kinds), self._marked(Mark.NO, *kinds)

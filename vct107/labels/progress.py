@@ -8,7 +8,7 @@ from vct107.utils.console import count
 
 
 def outstanding(work_queue: WorkQueue, log: VerdictLog, roster: list[str]) -> list[str]:
-    """Return a line for the open rows, and one for each person who has something left."""
+    """Return a line for the open rows, one for shared votes, and one for each person's own work."""
     lines = []
     if work_queue.rows_open:
         rows = count(work_queue.rows_open, "cluster row")
@@ -16,11 +16,14 @@ def outstanding(work_queue: WorkQueue, log: VerdictLog, roster: list[str]) -> li
             rows += f" of {work_queue.rules.screening_year}, for screening"
         lines.append(f"anyone: {rows}")
     people = roster or sorted(log.annotators())
+    shares = work_queue.share_votes(people)
+    if shares.shared:
+        lines.append(f"{', '.join(shares.sharers)} to share: {count(shares.shared, 'blind vote')}")
     statement = "SELECT annotator, count(*) FROM leases WHERE hold = 'bundle' AND until > ? GROUP BY 1"
     bundled = dict(log.query(statement, time.time()))
     for name in people:
         left = []
-        if votes := work_queue.votes_for(name):
+        if votes := shares.own[name]:
             left.append(count(votes, "blind vote"))
         if name in bundled:
             left.append(f"{count(bundled[name], 'sheet')} in a bundle")

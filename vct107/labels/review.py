@@ -10,21 +10,45 @@ from typing import Any
 
 import pyarrow as pa
 
-from vct107.labels.verdict import image_key
+from vct107.labels.verdict import Mark, id_in, image_key
 from vct107.labels.verdict_log import IN_EFFECT, VerdictLog
+from vct107.maths.partition import TRAIN
 from vct107.utils.checksums import parquet_parts, write_parquet
+from vct107.workspace.ledger import Sides
 
 QUEUE_FILE = "review.parquet"
 TEXTS = "id", "sha256", "owner", "label", "page_url", "attribution"
 
-_SCHEMA = pa.schema(dict.fromkeys(TEXTS, pa.string()) | {"year": pa.int32(), "doubt": pa.float32()})
+# `resembles` is the likeliest class. A queue that an earlier version wrote lacks it.
+_SCHEMA = pa.schema(
+    dict.fromkeys(TEXTS, pa.string()) | {"year": pa.int32(), "doubt": pa.float32(), "resembles": pa.string()}
+)
 ImageRef = tuple[str, str]  # A label and a key.
 
 
 def write_queue(store: Path, rows: Iterable[Mapping[str, Any]]) -> None:
-    """Replace the review queue. Each row has the `TEXTS`, a `year` and a `doubt`."""
+    """Replace the review queue. Each row has the `TEXTS`, a `year`, a `doubt` and what it `resembles`."""
     table = pa.Table.from_pylist([*rows], _SCHEMA).sort_by([("doubt", "descending"), ("id", "ascending")])
     write_parquet(store / QUEUE_FILE, _SCHEMA, [table])
+
+
+def struck_before_the_split(store: Path, released: Sides) -> int:
+    """Return how many images reviews have struck that could otherwise be test images now.
+
+    Those are strikes from before a `--resplit`, or from a version that offered any image.
+    """
+    if not VerdictLog.exists(store):
+        return 0
+    with VerdictLog(store) as log:
+        if not (struck := _struck_ids(log, "review")):
+            return 0
+        struck -= _struck_ids(log, "vote")
+    return len(struck) - [*released.of("id", struck).values()].count(TRAIN)
+
+
+def _struck_ids(log: VerdictLog, kind: str) -> set[str]:
+    verdicts = log.select(f"kind = ? AND action = 'judge' AND marks LIKE '%N%' AND {IN_EFFECT}", kind)
+    return {id_in(key) for verdict in verdicts for key, mark in verdict.marked() if mark == Mark.NO}
 
 
 class ReviewQueue:

@@ -57,7 +57,7 @@ class RelevanceScorer:
         return {key for of_cell in scores for key, score in of_cell.items() if score < CLEANING_MARGIN}
 
     def doubtful(self, cells: Sequence[LabelAggregator], cleaning: bool) -> list[dict[str, float]]:
-        """Return for each cell of a class the scores of the unseen images that would stay, lowest first.
+        """Return for each cell of a class the scores of the reviewable images that would stay, lowest first.
 
         Without a classifier, the lowest are those farthest from their clusters' centroids.
         """
@@ -69,7 +69,8 @@ class RelevanceScorer:
         for cell in cells:
             scores = self._scores_of_unseen(models, cell) if models else _centrality(cell)
             # An image that waits for votes is left out, since they must stay blind.
-            scores = {key: score for key, score in scores.items() if key not in cell.wanted}
+            offered = cell.reviewable - cell.wanted.keys()
+            scores = {key: score for key, score in scores.items() if key in offered}
             if cleaning and models:
                 scores = {key: score for key, score in scores.items() if score >= CLEANING_MARGIN}
             ranked.append(dict(sorted(scores.items(), key=lambda pair: pair[1])))

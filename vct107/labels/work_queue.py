@@ -21,6 +21,14 @@ class OpenWork(NamedTuple):
     kind: Kind
 
 
+class VoteShares(NamedTuple):
+    """Count the open votes that need one certain person, and those that one of several may give."""
+
+    own: Counter[str]
+    shared: int
+    sharers: list[str]
+
+
 class WorkQueue:
     """Hold a snapshot of the annotation work, computed from the cells' summaries without reading a file.
 
@@ -80,7 +88,7 @@ class WorkQueue:
         if self.rules.test_share is not None:
             return {}
         cells, needed = self.classes[label], self.rules.test_per_year + self.rules.min_train_per_year
-        at_most = {y: cells[y].accepted + cells[y].unjudged if y in cells else 0 for y in self.rules.years}
+        at_most = {y: cells[y].in_play if y in cells else 0 for y in self.rules.years}
         return {year: images for year, images in at_most.items() if images < needed}
 
     def rows_in(self, label: str) -> int:
@@ -113,9 +121,30 @@ class WorkQueue:
     def votes_open(self) -> int:
         return sum(wanted.votes * images for wanted, images in self.wanted.items())
 
+    @cached_property
+    def votes_done(self) -> int:
+        cells = [summary for cells in self.classes.values() for summary in cells.values()]
+        complete = sum(len(ballot.votes) * images for cell in cells for ballot, images in cell.ballots)
+        # Those who are barred from an image are its author and its voters.
+        return complete + sum((len(w.barred) - 1) * images for cell in cells for w, images in cell.wanted)
+
     def votes_for(self, annotator: str) -> int:
         """Return the number of images on which this annotator may still vote."""
         return sum(images for wanted, images in self.wanted.items() if annotator not in wanted.barred)
+
+    def share_votes(self, people: Sequence[str]) -> VoteShares:
+        """Divide the open votes among `people`, so that each vote is counted once."""
+        own: Counter[str] = Counter()
+        sharers: set[str] = set()
+        shared = 0
+        for wanted, images in self.wanted.items():
+            voters = {*people} - {*wanted.barred}
+            if len(voters) > wanted.votes:
+                sharers |= voters
+                shared += wanted.votes * images
+            else:
+                own.update(dict.fromkeys(voters, images))
+        return VoteShares(own, shared, [name for name in people if name in sharers])
 
     def work_to_come(self) -> tuple[int, int]:
         """Estimate how many rows and votes will open after those that are open now."""

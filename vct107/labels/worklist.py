@@ -3,17 +3,19 @@
 The page reads no stage's table, so a build can run beside it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import compress
 from typing import NamedTuple, Self
 
 import pyarrow as pa
 
 from vct107.labels.verdict import FrozenModel, image_key
+from vct107.maths.partition import TRAIN
 from vct107.store.cell import Cell
 from vct107.workspace.folder import WorkspaceFolder
 
 WORKLIST = "worklist"
+PASSED_OVER = "passed_over"  # People accepted it, a release left it out, and it is no test candidate since.
 COLUMNS = {
     "sha256": pa.string(),
     "cluster": pa.int32(),
@@ -24,6 +26,7 @@ COLUMNS = {
     # The next two are for a split that is sized to the data.
     "planned": pa.bool_(),  # It is for the test set, and no mere reserve.
     "period_size": pa.int32(),  # The images of its class and period, in all cells. Null once it is rejected.
+    "side": pa.string(),  # That of a released image, or `PASSED_OVER`.
     "page_url": pa.string(),
     "attribution": pa.string(),
 }
@@ -67,6 +70,7 @@ class Worklist:
     test_order: list[str]
     planned: set[str]  # The candidates that are meant for the test set. The others are reserves.
     parts: list[PeriodPart]  # Empty under the quotas.
+    training: set[str] = field(default_factory=set)  # Released for training, and so never to be tested on.
 
     @classmethod
     def read(cls, cell: Cell) -> Self:
@@ -98,4 +102,5 @@ class Worklist:
             ordered_by("turn"),
             planned,
             [*parts.values()],
+            {key for key, side in zip(keys, images["side"], strict=True) if side == TRAIN},
         )

@@ -4,7 +4,7 @@ import hashlib
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 TRAIN, TEST = "train", "test"
@@ -41,6 +41,9 @@ class Rules:
     min_train_per_year: int
     owner_disjoint: bool
     seed: int
+    # By label and year, the released training images that were rejected since. They still count toward
+    # `min_train_per_year`, or a model's doubt could take a whole class out of the test set.
+    struck: Mapping[tuple[str, int], int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ def partition(
     split again without it: the owners that it took for testing may be what another one lacked.
     `classes` is read one class at a time, and may lie on disk.
     """
-    dropped = {label: few for label, candidates in classes.items() if (few := _too_few(candidates, rules))}
+    dropped = {label: few for label, images in classes.items() if (few := _too_few(label, images, rules))}
     viable = sorted(classes.keys() - dropped.keys())
     images_per_owner = Counter(
         candidate.owner for label in viable for candidate in classes[label] if candidate.owner
@@ -135,12 +138,13 @@ def lot(seed: int, name: str) -> bytes:
     return hashlib.blake2b(f"{seed}:{name}".encode(), digest_size=8).digest()
 
 
-def _too_few(candidates: Sequence[Candidate], rules: Rules) -> list[Shortfall]:
+def _too_few(label: str, candidates: Sequence[Candidate], rules: Rules) -> list[Shortfall]:
     per_year = Counter(candidate.year for candidate in candidates)
     return [
         Shortfall(year, n, min(n, rules.test_per_year), max(0, n - rules.test_per_year))
         for year in rules.years
-        if (n := per_year[year]) < rules.test_per_year + rules.min_train_per_year
+        if (n := per_year[year] + rules.struck.get((label, year), 0))
+        < rules.test_per_year + rules.min_train_per_year
     ]
 
 
@@ -203,6 +207,7 @@ class _ClassSplitter:
         """Return the years that miss a quota."""
         per_year = Counter(candidate.year for candidate in self._candidates)
         counts = Counter(zip((candidate.year for candidate in self._candidates), outcomes, strict=True))
+        counts.update({(y, TRAIN): self._rules.struck.get((self._label, y), 0) for y in self._rules.years})
         years = [Shortfall(y, per_year[y], counts[y, TEST], counts[y, TRAIN]) for y in self._rules.years]
         return [year for year in years if _deficit(year, self._rules)]
 

@@ -21,6 +21,7 @@ from vct107.utils.console import notice
 from vct107.utils.errors import InputError
 from vct107.utils.files import write_bytes
 from vct107.utils.settings import choices
+from vct107.workspace.folder import check_is_no_bundle
 
 _RECIPES = files("vct107.pipeline") / "recipes"
 _FOR_OWN_DATA = ("default", "archive")
@@ -42,6 +43,7 @@ def write_recipe(root: Path, recipe: str, data: Any = None, embeddings: Any = No
         raise InputError(f"The recipe {recipe} searches for its images. With --from, use default or archive.")
     if root.exists() and not root.is_dir():
         raise InputError(f"{root} is a file. Name a folder for the workspace.")
+    check_is_no_bundle(root)
     path = root / "vct107.toml"
     if path.exists():
         raise InputError(f"{path} exists already. Edit it, or name another folder.")

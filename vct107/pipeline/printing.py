@@ -12,6 +12,13 @@ _IMAGES_SHOWN = 40
 
 
 def print_status(status: dict[str, Any]) -> None:
+    if "stages" in status:  # A bundle has none.
+        _print_stages(status)
+    lines = [line for note in status["notes"] for line in note.split("\n")]
+    print(*map(printable, lines), f"Next: {printable(status['next'])}", sep="\n")
+
+
+def _print_stages(status: dict[str, Any]) -> None:
     rows = [
         [
             name,
@@ -22,8 +29,7 @@ def print_status(status: dict[str, Any]) -> None:
         for name, stage in status["stages"].items()
     ]
     print_table(["stage", "state", "in", "kept", "pending", "rejected"], rows, align="llrrrl")
-    lines = [line for note in status["notes"] for line in note.split("\n")]
-    print("", *map(printable, lines), f"Next: {printable(status['next'])}", sep="\n")
+    print()
 
 
 def print_entries(entries: Iterator[dict[str, Any]], as_json: bool) -> None:

@@ -1,6 +1,8 @@
 """Tell where a build stands, from the stages' records, without doing any of their work."""
 
 from collections.abc import Iterator
+from importlib.metadata import entry_points
+from pathlib import Path
 from typing import Any
 
 from vct107.integrity.faults import Fault, file_faults
@@ -67,6 +69,11 @@ def describe_status(job: BuildJob, unwritten: list[Fault]) -> dict[str, Any]:
         "notes": [without_secrets(note) for note in notes],
         "next": next_step(job, funnel),
     }
+
+
+def describe_bundle(path: Path) -> dict[str, Any]:
+    """Return the status of a bundle or an annotator's folder, from the package that reads those."""
+    return dict(entry_points(group="vct107.statuses")["bundle"].load()(path))
 
 
 def check_files(job: BuildJob, *, verify: bool) -> list[Fault]:

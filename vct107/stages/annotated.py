@@ -9,20 +9,20 @@ from typing import Any
 
 from vct107.labels.aggregation import LabelAggregator
 from vct107.labels.scorer import RelevanceScorer
-from vct107.labels.verdict import image_key
+from vct107.labels.verdict import id_in, image_key
 from vct107.labels.verdict_log import VerdictLog
 from vct107.labels.work_index import WorkIndex
 from vct107.labels.work_queue import WorkQueue
-from vct107.labels.worklist import COLUMNS, WORKLIST, AnnotationRules, Worklist
+from vct107.labels.worklist import COLUMNS, PASSED_OVER, WORKLIST, AnnotationRules, Worklist
 from vct107.maths import partition
-from vct107.maths.partition import TEST, Candidate, lot
+from vct107.maths.partition import TEST, TRAIN, Candidate, lot
 from vct107.maths.sized_split import SizedRules
 from vct107.stages.base import BuildJob
 from vct107.stages.candidates import Candidates
 from vct107.store.cell import KEPT, PENDING, Cell, stage_table
 from vct107.utils.console import count, some
 from vct107.utils.scratch import Shelf
-from vct107.workspace.ledger import Ledger
+from vct107.workspace.ledger import Ledger, Sides
 
 Row = dict[str, Any]
 _Line = tuple[str, dict[str, Row]]  # A label, and by id the worklist's columns that say what is tested.
@@ -39,19 +39,29 @@ def lay_out(
     """
     pool, rules = Candidates(job, cells, "cluster"), AnnotationRules.of(job.workspace)
     if isinstance(pool.rules, SizedRules):
-        lines = _sized_lines(pool, pool.rules, partial(_still_in, job, log, rules, is_shared))
+        lines = _sized_lines(pool, pool.rules, partial(_still_in, job, log, rules, is_shared, pool.released))
     else:
         lines = _quota_lines(pool, pool.rules, cells)
     for label, line in lines:
         for cell in pool.cells_of[label]:
             described = {"cluster": ["cluster", "distance"], "collect": ["page_url", "attribution", "period"]}
             rows = cell.kept("cluster", download=["sha256"], **described).to_pylist()
+            sides = _sides(cell, rows, pool.released)
             for place, row in enumerate(sorted(rows, key=lambda row: lot(job.recipe.seed, row["id"]))):
-                row |= {"outcome": KEPT, "lot": place} | line.get(row["id"], {})
-                if is_shared(row):
+                row |= {"outcome": KEPT, "lot": place, "side": sides.get(row["id"])} | line.get(row["id"], {})
+                if is_shared(row) or row["side"] == PASSED_OVER:
                     row["turn"] = None
             cell.write(WORKLIST, stage_table(rows, **COLUMNS), fingerprint="", photos_in=len(rows))
     return WorkIndex(job.workspace, log).rebuild(cells, rules, job.encoder_spec.key)
+
+
+def _sides(cell: Cell, rows: list[Row], released: Sides) -> dict[str, str]:
+    """Return by id the side of each of a cell's released images, and which a release has passed over."""
+    sides = released.of_images(rows)
+    if sides and cell.stamp(WORKLIST):
+        earlier = cell.table(WORKLIST, ["id", "side"]).to_pylist()
+        return {row["id"]: PASSED_OVER for row in earlier if row["side"] == PASSED_OVER} | sides
+    return sides
 
 
 def _quota_lines(pool: Candidates, rules: partition.Rules, cells: Sequence[Cell]) -> Iterator[_Line]:
@@ -97,30 +107,48 @@ def _still_in(
     log: VerdictLog,
     rules: AnnotationRules,
     is_shared: Callable[[Row], bool],
+    released: Sides,
     cell: Cell,
     images: list[Candidate],
 ) -> list[Candidate]:
     """Return the images of a cell that no verdict has rejected, each marked if it has all its votes."""
     rows = cell.kept("cluster", download=["sha256"]).to_pylist()
     keys = [image_key(row["id"], row["sha256"]) for row in rows]
-    unordered = Worklist(cell.label, cell.year, [keys], keys, test_order=[], planned=set(), parts=[])
+    sides = _sides(cell, rows, released)
+    training = {key for key in keys if sides.get(id_in(key)) == TRAIN}
+    unordered = Worklist(
+        cell.label, cell.year, [keys], keys, test_order=[], planned=set(), parts=[], training=training
+    )
     verdicts = log.in_effect(cell.label, cell.year, job.verdict_head[0])
     aggregator = LabelAggregator(unordered, verdicts, rules)
-    rejected = {*filter(aggregator.has_verdict, keys)} - aggregator.accepted
+    rejected = {*filter(aggregator.has_verdict, keys)} - aggregator.drawn_from
     rejected |= aggregator.voted_down | aggregator.flagged
     return [
-        image._replace(voted=key in aggregator.ballots, testable=not is_shared(row))
+        image._replace(
+            voted=key in aggregator.ballots,
+            testable=not is_shared(row) and sides.get(image.id) != PASSED_OVER,
+        )
         for image, row, key in zip(images, rows, keys, strict=True)
         if key not in rejected
     ]
 
 
 def close_test_candidates(job: BuildJob, cells: Sequence[Cell]) -> None:
-    """Take the images that were just released for training off the list of test candidates."""
+    """Enter the sides of a release in the worklists, and take all but its test images off the candidates.
+
+    What the classifier rejected stays off, or its doubt would choose who fills a later gap. So does what a
+    split that is sized to the data left out, which has no quota to fill.
+    """
     for cell in cells:
+        labelled = cell.table("label", ["id", "outcome"]).to_pylist()
+        passed_over = {"unlikely"} if job.workspace.test_share is None else {"unlikely", KEPT}
+        left_out = {row["id"]: PASSED_OVER for row in labelled if row["outcome"] in passed_over}
         sides = {row["id"]: row["side"] for row in cell.table("split", ["id", "side"]).to_pylist()}
         rows = cell.table(WORKLIST).to_pylist()
-        rows = [row if sides.get(row["id"]) == TEST else row | {"turn": None} for row in rows]
+        for row in rows:
+            row["side"] = sides.get(row["id"]) or row.get("side") or left_out.get(row["id"])
+            if sides.get(row["id"]) != TEST:
+                row["turn"] = None
         cell.write(WORKLIST, stage_table(rows, **COLUMNS), fingerprint="", photos_in=len(rows))
     with VerdictLog(job.workspace.store) as log:
         WorkIndex(job.workspace, log).refresh()
@@ -145,13 +173,17 @@ def outcomes(
         screening, votes = work_queue.status(label) == "screening", not work_queue.falls_short(label)
         for rows, aggregator in zip(images.values(), judged, strict=True):
             sample, released = {*aggregator.sample} - unlikely, ledger.of("id", (row["id"] for row in rows))
+            # Blind votes shield test candidates from the classifier. Where there are none, this does.
+            is_unvoted = job.recipe.label.suggestions and work_queue.rules.agreement == 1
+            candidates = {*aggregator.test_candidates()[0]} if is_unvoted else set()
             for row in rows:
                 key = image_key(row["id"], row["sha256"])
                 # A test set drawn from half of a cell's clusters would stay so for good.
                 waits = (screening or bool(aggregator.rows)) and row["id"] not in released
-                row |= _outcome(
-                    key, aggregator, waits or (votes and key in aggregator.wanted), key in unlikely
-                )
+                # A classifier that has learned more since a release must not thin out its test set.
+                is_spared = key in candidates or released.get(row["id"]) == TEST
+                is_unlikely, row["cleaned"] = key in unlikely and not is_spared, is_unvoted and not is_spared
+                row |= _outcome(key, aggregator, waits or (votes and key in aggregator.wanted), is_unlikely)
                 if key in aggregator.ballots:
                     row |= {"ballot": json.dumps(aggregator.ballots[key]), "sampled": key in sample}
             yield rows

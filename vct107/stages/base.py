@@ -97,8 +97,10 @@ class BuildJob:
     @cached_property
     def has_work_laid_out(self) -> bool:
         """Tell whether the annotation page had its worklists and their index when the build came to ask."""
-        store = self.workspace.store
-        if not (VerdictLog.exists(store) and all(cell.stamp(WORKLIST) for cell in self.workspace.cells())):
+        store, cells = self.workspace.store, self.workspace.cells()
+        if not (VerdictLog.exists(store) and all(cell.stamp(WORKLIST) for cell in cells)):
+            return False
+        if cells and "side" not in cells[-1].table(WORKLIST).column_names:  # An earlier version wrote them.
             return False
         with VerdictLog(store) as log:
             return WorkIndex(self.workspace, log).is_built

@@ -46,10 +46,9 @@ class Candidates:
         candidates: dict[Cell, list[Candidate]] = {cell: [] for cell in cells}
         for cell, rows in images.items():
             copied = self._copied_sides(cell, [image["id"] for image in rows], gone)
-            by_image = self.released.of("sha256", (image["sha256"] for image in rows))
-            by_id = self.released.of("id", (image["id"] for image in rows))
+            sides = self.released.of_images(rows)
             for image in rows:
-                side = by_image.get(image["sha256"]) or by_id.get(image["id"])
+                side = sides.get(image["id"])
                 if side and image["released_side"] not in {None, side}:
                     raise InputError(
                         f"The source puts {image['id']!r} in the {image['released_side']} split, and it was "

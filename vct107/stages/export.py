@@ -87,7 +87,7 @@ def _run(job: BuildJob, inputs: Records, funnel: Funnel) -> None:
     from vct107.release.writer import write_release  # It imports `datasets`, which takes a second.
 
     if not (cells := [cell for cell, record in inputs.items() if record.kept]):
-        raise Vct107Error(_why_empty(funnel))
+        raise Vct107Error(why_empty(funnel))
     for_ledger = {"collect": ["owner"], "download": ["sha256"], "split": ["side"]}
     Ledger(job.workspace).add((cell.kept("split", **for_ledger) for cell in cells), job.recipe.seed)
     origin = job.workspace.read_state("origin") if job.recipe.is_fetched else None
@@ -143,7 +143,8 @@ def _labels(job: BuildJob, present: set[str]) -> list[str]:
     return sorted(present) if job.options.renumber else numbered_labels(job.workspace, present)
 
 
-def _why_empty(funnel: Funnel) -> str:
+def why_empty(funnel: Funnel) -> str:
+    """Return why a build whose split kept no image writes no release."""
     name, counts = next((name, counts) for name, counts in funnel.items() if not counts.kept)
     if "class_too_small" in counts.rejected:
         return (

@@ -22,6 +22,7 @@ _COLUMNS = {
     "label_basis": pa.string(),
     "ballot": pa.string(),  # JSON, for an image that has all its blind votes.
     "sampled": pa.bool_(),  # Whether its ballot counts toward the estimate of the label noise.
+    "cleaned": pa.bool_(),  # With `agreement = 1`: it had to pass the classifier, and so is never tested.
 }
 _TRUSTED: dict[bool | None, _Row] = {  # By what a review said.
     None: {"outcome": KEPT, "label_basis": "source"},

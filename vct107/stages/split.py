@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 
+from vct107.labels.review import struck_before_the_split
 from vct107.maths.partition import TEST, TRAIN, Candidate, Partition, Rules, Shortfall, partition
 from vct107.maths.sized_split import SizedRules, SizedSplit
 from vct107.stages.base import BuildJob, StageOutput, TableStage
@@ -15,7 +17,7 @@ from vct107.store.funnel import add_up
 from vct107.store.reasons import REASONS
 from vct107.utils.console import Advance, count, some
 from vct107.utils.scratch import Shelf
-from vct107.workspace.ledger import Ledger
+from vct107.workspace.ledger import Ledger, Sides
 
 _YEARS_NAMED = 4
 
@@ -39,13 +41,14 @@ def _run(job: BuildJob, cells: Sequence[Cell], advance: Advance) -> Iterator[Sta
         sized = pool.split_by_size(classes, rules)
         outcomes, notes_of = sized.outcomes, {cells[0].label: _sized_notes(job, sized, bool(pool.released))}
     else:
+        rules = replace(rules, struck={(c.label, c.year): _struck(c, pool.released) for c in cells})
         result = partition(classes, rules, pool.near, pool.released.of_owners())
         outcomes = result.outcomes
         notes_of = {
             label: _notes(label, result, group, rules, released=bool(pool.released))
             for label, group in cells_of.items()
         }
-    notes_of[cells[0].label] += _seed_notes(job)
+    notes_of[cells[0].label] += _seed_notes(job) + _review_notes(job, pool.released)
     for label, group in cells_of.items():
         ends, notes = list(zip(classes[label], outcomes[label], strict=True)), notes_of.get(label, [])
         for cell in group:
@@ -59,13 +62,26 @@ def _run(job: BuildJob, cells: Sequence[Cell], advance: Advance) -> Iterator[Sta
             advance(len(rows))
 
 
+def _struck(cell: Cell, released: Sides) -> int:
+    """Return how many of a cell's released training images a review or the classifier has rejected since."""
+    if not released:
+        return 0
+    rows = cell.table("label", ["id", "outcome"]).to_pylist()
+    ids = [row["id"] for row in rows if row["outcome"] in {"not_the_class", "unlikely"}]
+    return [*released.of("id", ids).values()].count(TRAIN)
+
+
 def _testable(job: BuildJob, cell: Cell, images: list[Candidate]) -> list[Candidate]:
     """Mark the candidates that may be test images.
 
-    Where there are blind votes, only images that passed them may be tested on.
+    Where there are blind votes, only images that passed them may be tested on. Without them, only those
+    that were drawn before the classifier cleaned the rest.
     """
-    if job.recipe.label.mode == "trusted" or job.recipe.label.agreement == 1:
+    if job.recipe.label.mode == "trusted":
         return images
+    if job.recipe.label.agreement == 1:
+        cleaned = cell.kept("label", label=["cleaned"])["cleaned"].to_pylist()
+        return [image._replace(testable=not yes) for image, yes in zip(images, cleaned, strict=True)]
     bases = cell.kept("label", label=["label_basis"])["label_basis"].to_pylist()
     return [image._replace(testable=basis == "agreed") for image, basis in zip(images, bases, strict=True)]
 
@@ -137,6 +153,15 @@ def _seed_notes(job: BuildJob) -> list[str]:
     return [
         f"Released photos keep the sides that seed {first} gave them, so seed {job.recipe.seed} decides "
         "only for new ones. Build with --resplit to draw the split afresh."
+    ]
+
+
+def _review_notes(job: BuildJob, released: Sides) -> list[str]:
+    if not (struck := struck_before_the_split(job.workspace.store, released)):
+        return []
+    return [
+        f"Reviewers struck {count(struck, 'photo')} that a model doubted, and that this split could have "
+        "tested on. The test set lacks such hard cases, which flatters every model."
     ]
 
 

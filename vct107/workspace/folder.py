@@ -19,6 +19,7 @@ from vct107.workspace.recipe import RECIPE_FILE, TEST_SHARE, Recipe, read_recipe
 from vct107.workspace.release_index import INDEX_FILE
 
 FORMAT_VERSION = 2
+BUNDLES = "vct107-bundles"  # In a folder that bundles of annotation work were imported into.
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class WorkspaceFolder:
         store = root / "store"
         backup = backup_of(store, root / RECIPE_FILE)
         if not (root / RECIPE_FILE).is_file():
+            check_is_no_bundle(root)
             advice = f"Make one with `vct107 init {shell_word(root)}`."
             if backup.exists():
                 advice = f"The recipe of its last build is {backup}. Copy that to {root / RECIPE_FILE}."
@@ -148,6 +150,27 @@ class WorkspaceFolder:
                 f"{theirs[0].parent} holds files that vct107 did not make, such as {theirs[0].name}, and a "
                 f"build writes there. Rename that folder, or move {RECIPE_FILE} to a folder of its own."
             )
+
+
+def is_bundle(path: Path) -> bool:
+    """Tell whether a path is an annotator's folder, or a zip file as bundles are."""
+    return (path / BUNDLES).is_dir() or (path.suffix.lower() == ".zip" and path.is_file())
+
+
+def check_is_no_bundle(root: Path) -> None:
+    """Raise `InputError` for an annotator's folder or a zip file, with the commands that take those."""
+    word = shell_word(root)
+    if (root / BUNDLES).is_dir():
+        raise InputError(
+            f"{root} is not a workspace: it holds annotation work that was imported from one. "
+            f"`vct107 annotate {word}` serves that work, and `vct107 bundle export {word} verdicts.zip` "
+            "writes the verdicts to send back."
+        )
+    if is_bundle(root):
+        raise InputError(
+            f"{root} is a zip file, not a workspace. If it is a bundle, `vct107 bundle import DIR {word}` "
+            "takes its work into a new folder, or its verdicts into their workspace."
+        )
 
 
 def _sound_copy(store: Path, name: str) -> dict[str, Any]:

@@ -5,10 +5,10 @@ A model trained on one release must stay testable on the next, so nothing in the
 """
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import pyarrow as pa
 
@@ -51,6 +51,12 @@ class Sides:
                 self._rows.run(f"SELECT {column}, min(side) FROM rows WHERE {wanted} GROUP BY 1", *part)
             )
         return sides
+
+    def of_images(self, images: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+        """Return by id the side of each of `images` that was released, under its `sha256` or its `id`."""
+        by_file = self.of("sha256", (image["sha256"] for image in images))
+        by_id = self.of("id", (image["id"] for image in images))
+        return by_id | {i["id"]: by_file[i["sha256"]] for i in images if i["sha256"] in by_file}
 
 
 class Ledger:

@@ -14,14 +14,15 @@ from vct107.store.cell import Cell
 from vct107.store.packs import EmbeddingPacks, ImagePacks
 from vct107.utils.console import count, shell_word
 from vct107.utils.errors import InputError
-from vct107.workspace.folder import WorkspaceFolder
+from vct107.workspace.folder import BUNDLES, WorkspaceFolder
 from vct107.workspace.other_columns import read_columns
 from vct107.workspace.recipe import RECIPE_FILE
 from vct107.workspace.release_index import INDEX_FILE, Release
 
 
 def is_workspace(folder: Path) -> bool:
-    return (folder / RECIPE_FILE).exists() or (folder / INDEX_FILE).exists()
+    """Tell whether a folder is for `ReleaseReader`, which says what an annotator's folder is instead."""
+    return any((folder / name).exists() for name in (RECIPE_FILE, INDEX_FILE, BUNDLES))
 
 
 class ReleaseReader:

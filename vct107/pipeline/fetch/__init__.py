@@ -18,7 +18,7 @@ from vct107.store.funnel import STAGE_NAMES
 from vct107.utils.console import notice, printable, shell_word
 from vct107.utils.errors import InputError, Vct107Error
 from vct107.utils.files import write_bytes
-from vct107.workspace.folder import WorkspaceFolder
+from vct107.workspace.folder import WorkspaceFolder, check_is_no_bundle
 from vct107.workspace.recipe import RECIPE_FILE
 from vct107.workspace.release_index import Release
 
@@ -56,6 +56,7 @@ def fetch(
     foreign = ForeignRelease(release)
     _check_apart(foreign.folder, root.resolve())
     if not (root / RECIPE_FILE).exists():
+        check_is_no_bundle(root)
         _start(foreign, root)
     elif (WorkspaceFolder.open(root).read_state("origin") or {}).get("id") != foreign.index.id:
         raise InputError(f"{root} is the workspace of another dataset. Name a new folder.")

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from vct107.labels.review import TEXTS, write_queue
+from vct107.maths.partition import TRAIN
 from vct107.pipeline.status import reviews_left
 from vct107.stages.base import BuildJob
 from vct107.store.tombstones import Tombstones
 from vct107.utils.console import count, notice, shell_word, some
 from vct107.utils.errors import InputError
+from vct107.workspace.ledger import Ledger
 from vct107.workspace.release_reader import ReleaseReader
 from vct107_bench.data.images import LabelledImages
 from vct107_bench.data.readers.release import open_workspace, read_release
@@ -32,6 +34,11 @@ def fill_queue(root: Path | None, config: DifficultyConfig, options: RunOptions)
             )
     elif options.dry_run or options.shard:
         notice(f"With {'--dry-run' if options.dry_run else '--shard'}, the review queue stays as it is.")
+    elif Ledger(built.workspace).is_awaiting_a_release:
+        notice(
+            "No photo is queued for review: since --resplit, any may become a test photo. "
+            f"First finish `vct107 build {shell_word(built.workspace.root)}`."
+        )
     else:
         queue_for_review(built, config.doubts)
 
@@ -48,28 +55,29 @@ def queue_for_review(built: ReleaseReader, method: DoubtMethod) -> None:
         for row in table.select([*TEXTS, "year"]).to_pylist():
             label = built.release.labels[row["label"]]
             if (label, row["id"]) in doubts:
-                queued.append(row | {"label": label, "doubt": doubts[label, row["id"]]})
+                queued.append(row | {"label": label} | doubts[label, row["id"]])
     with workspace.writing():
-        removed = Tombstones.read(workspace.store)
-        write_queue(workspace.store, (row for row in queued if not removed.cover(row)))
+        # A build may have run meanwhile.
+        removed, sides = Tombstones.read(workspace.store), Ledger(workspace).sides().of_images(queued)
+        queued = [row for row in queued if sides.get(row["id"]) == TRAIN and not removed.cover(row)]
+        write_queue(workspace.store, queued)
     notice(_summary(built, queued, n_train=len(release.train)))
 
 
-def _find_doubts(release: LabelledImages, method: DoubtMethod) -> dict[tuple[str, str], float]:
-    """Return the doubt of each training image whose likeliest label is not its own, by (class, id).
+def _find_doubts(release: LabelledImages, method: DoubtMethod) -> dict[tuple[str, str], dict[str, Any]]:
+    """Return, by (class, id), the `doubt` of each training image that `resembles` another class.
 
     A large dataset is searched in random chunks.
     """
     train = release.train
     rows = np.random.default_rng(0).permutation(len(train))
-    doubts: dict[tuple[str, str], float] = {}
+    doubts: dict[tuple[str, str], dict[str, Any]] = {}
     for chunk in np.array_split(rows, math.ceil(len(rows) / _MAX_CHUNK_IMAGES)):
         images = train[np.sort(chunk)]
         found = label_doubts(images.embeddings(), images.label, method)
-        is_suspect = found.likeliest != images.label
-        names = [images.classes[label] for label in images.label[is_suspect]]
-        keys = zip(names, images.id[is_suspect], strict=True)
-        doubts.update(zip(keys, found.doubt[is_suspect], strict=True))
+        for row in np.flatnonzero(found.likeliest != images.label):
+            label, likeliest = images.classes[images.label[row]], images.classes[found.likeliest[row]]
+            doubts[label, images.id[row]] = {"doubt": found.doubt[row], "resembles": likeliest}
     return doubts
 
 
