@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
@@ -30,6 +31,7 @@ from vct107_bench.statistics.estimates import mean_of
 CS = 1, 3, 10, 30
 WEIGHTS = 1, 4, 8, 16  # Of a new label, where an old one has 1.
 NOTHING, WHOLE, ADVISED = "no new label", "the whole pool", "as advised"
+FIXED = "weight 4, C 10"  # What one might take without hindsight.
 
 
 def trial(table: AuditTable, n_old: int, budget: int, seed: int) -> Iterator[tuple[str, str, float]]:
@@ -68,14 +70,19 @@ def report(accuracies: dict[str, dict[str, list[float]]]) -> None:
     """Print each way at its best settings. The intervals are over the seeds, which share their images."""
     settings = {way: max(runs, key=lambda name: np.mean(runs[name])) for way, runs in accuracies.items()}
     best = {way: np.array(accuracies[way][name]) for way, name in settings.items()}
+
+    def lead_over(values: ArrayLike) -> str:
+        lead = mean_of(best[ADVISED] - np.asarray(values))
+        return with_interval(lead.value, lead.interval())
+
     rows = []
     for way, values in best.items():
-        gain, lead = np.mean(values - best[NOTHING]), mean_of(best[ADVISED] - values)
+        gain = np.mean(values - best[NOTHING])
         share = f"{gain / np.mean(best[WHOLE] - best[NOTHING]):.0%}"
-        figures = points(values.mean()), points(gain), share, with_interval(lead.value, lead.interval())
-        rows.append([way, settings[way], *figures])
-    header = ["labels", "settings", "accuracy", "gain", "won back", "lead of the advice"]
-    print_table(header, rows, align="llrrrr")
+        leads = lead_over(values), lead_over(accuracies[way][FIXED]) if FIXED in accuracies[way] else ""
+        rows.append([way, settings[way], points(values.mean()), points(gain), share, *leads])
+    header = ["labels", "settings", "accuracy", "gain", "won back", "lead of the advice", f"at {FIXED}"]
+    print_table(header, rows, align="llrrrrr")
 
 
 def main() -> None:

@@ -81,9 +81,10 @@ def _doubt(old: Labelled, pool: Embeddings, n_classes: int, C: float) -> NDArray
 def fit_with_few(old: Labelled, new: Labelled, unlabelled: Embeddings, n_classes: int, C: float) -> NoUpdate:
     """Return a probe for a period with a few labelled images, and any number of `unlabelled` ones.
 
-    The old images are moved by the period's shift. A first probe of them and the new ones labels the rest,
-    and the final probe learns all three sets. Each set weighs the same, unless the new labels show that the
-    old ones mislead.
+    It is the mean of two probes. One learns the old and the new images as they are. For the other, the old
+    images are moved by the period's shift, a first probe labels the rest, and all three sets are learned.
+    That gains where all classes have moved alike, and loses where they have not. Each set weighs the same,
+    unless the new labels show that the old ones mislead.
     """
     if not len(old.labels):
         return _fit_sets([new], [1], n_classes, C)
@@ -94,7 +95,10 @@ def fit_with_few(old: Labelled, new: Labelled, unlabelled: Embeddings, n_classes
     probe = _fit_sets([moved, new], [trust, 1], n_classes, C)
     guesses = probe.predict(unlabelled) if len(unlabelled) else new.labels[:0]
     shift = _shift_within_classes(old, Labelled(period, np.concatenate([new.labels, guesses])), n_classes)
-    return _fit_sets([_moved(old, shift), new, Labelled(unlabelled, guesses)], [trust, 1, 1], n_classes, C)
+    probe = _fit_sets([_moved(old, shift), new, Labelled(unlabelled, guesses)], [trust, 1, 1], n_classes, C)
+    plain = _fit_sets([old, new], [trust, 1], n_classes, C)
+    probe.coef_, probe.intercept_ = (probe.coef_ + plain.coef_) / 2, (probe.intercept_ + plain.intercept_) / 2
+    return probe
 
 
 def _moved(images: Labelled, shift: Embeddings) -> Labelled:

@@ -1,6 +1,10 @@
 import csv
+import html
+import io
 import json
+import re
 import shlex
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +12,7 @@ import pandas as pd
 import pytest
 
 from support.advice import advice_on, class_means, drifting_table, without_last_labels
-from support.workspaces import cli_here
+from support.workspaces import SMALL_MODEL, cli_here
 from vct107.encoder.spec import EncoderSpec
 from vct107.utils.errors import InputError
 from vct107_bench.auditing.advice import backtest, save_for_fit
@@ -80,6 +84,36 @@ def test_the_commands_of_an_audit_of_a_mere_table_run(table, tmp_path, monkeypat
         "retrain-latest": ["2020-02"],
         **dict.fromkeys(["retrain-all", "continual", "label-chosen"], table.periods),
     }
+
+
+def test_each_advised_command_gives_a_model_that_labels_images(drawn, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = pd.read_csv(drawn, dtype=str).query("label in ['boat', 'lamp', 'tree']")
+    rows = rows[rows["uploaded"].str[:4].isin(["2008", "2021"]) & ~rows["id"].str.contains("copy|reupload")]
+    rows = rows.groupby(["label", rows["uploaded"].str[:4]]).head(11).set_index("id")
+    is_new = rows["uploaded"] >= "2021"
+    rows["file"] = np.where(is_new, "new/", "old/") + rows["path"]
+    for source, file in zip(rows["path"], rows["file"], strict=True):
+        (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(drawn.parent / source, file)
+    data = rows[["uploaded", "owner"]].assign(path=rows["file"], label=rows["label"].mask(is_new))
+    data.to_csv("photos.csv")
+    out = tmp_path / "it's audited"
+    options = "--backbone", SMALL_MODEL, "--periods", "2008,2021", "--budget", 12, "--out", out.name
+    cli_here("audit", "photos.csv", *options)
+    chosen = pd.read_csv(out / "chosen_to_label.csv", dtype=str)
+    chosen.assign(label=chosen["id"].map(rows["label"])).to_csv(out / "chosen_to_label.csv", index=False)
+    page = html.unescape(re.sub(r"<[^>]*>", "", (out / "report.html").read_text()))
+    commands = {
+        each["action"]: each["command"] for each in json.loads((out / "audit.json").read_text())["advice"]
+    }
+    for action in ("label-chosen", "retrain-latest", "retrain-all", "continual"):
+        assert commands[action] in page
+        cli_here(*shlex.split(commands[action])[1:])
+        found = pd.read_csv(io.StringIO(cli_here("predict", out / f"{action}.npz", "new").stdout))
+        truth = found["path"].str.removeprefix("new/").map(rows.set_index("path")["label"])
+        assert len(found) == 33
+        assert np.mean(found["label"] == truth) > 0.6, action
 
 
 def test_labels_typed_after_the_audit_are_learned(table, tmp_path):
