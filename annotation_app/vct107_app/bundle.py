@@ -35,7 +35,7 @@ _ALWAYS_ALLOWED_BYTES = 10_000_000
 class WorkBundle(FrozenModel):
     """Hold sheets for one annotator. It holds nobody's verdicts, so votes given from it are blind."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1  # Format 2 changed only the verdicts, so an older vct107 can still do the work.
     holds: Literal["work"] = "work"
     name: str
     annotator: Person

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from vct107.labels.consequences import closure_of
 from vct107.labels.history import AnswerHistory
 from vct107.labels.review import QUEUE_FILE
 from vct107.labels.verdict import Verdict, hash_in
@@ -158,6 +159,7 @@ def import_verdicts(folder: Path, path: Path, verdicts: list[Verdict]) -> int:
             raise InputError(
                 f"None of the photos that {path} judges is in {folder}. Is it of another dataset?"
             )
+        before = service.index.work_queue()
         new = overruled = 0
         with progress("import", len(verdicts)) as advance:
             for verdict in verdicts:
@@ -167,7 +169,10 @@ def import_verdicts(folder: Path, path: Path, verdicts: list[Verdict]) -> int:
                     overruled += sum(map(service.record, standing))
                 advance(1)
         with service.transaction():
-            service.index.finish_screening()
+            after = service.index.finish_screening()
+    for label in after.classes:
+        if (closure := closure_of(after, label)) and not closure_of(before, label):
+            notice(f"import: {closure}")
     if overruled:
         notice(
             f"import: not applied: {count(overruled, 'change')} of answers that were changed here meanwhile. "

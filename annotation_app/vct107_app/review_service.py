@@ -101,6 +101,11 @@ class ReviewService(AnnotationService):
             next_step=None if sheets else after_reviewing(self.workspace, left, "in the queue"),
         )
 
+    def _sides_in(self, sheet: Sheet) -> dict[str, str | None]:
+        cell = self.workspace.cell(sheet.label, sheet.year)
+        rows = cell.table("split", ["id", "side"]).to_pylist() if cell.stamp("split") else []
+        return {row["id"]: row["side"] for row in rows}
+
     def _screen_again(self, sheet: Sheet) -> Screen:
         queued = self.queue.photos
         return self._screen_of(sheet, [queued.get((sheet.label, key), {}) for key in sheet.on_screen])

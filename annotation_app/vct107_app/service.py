@@ -8,7 +8,7 @@ from functools import cached_property
 
 from pydantic import TypeAdapter, ValidationError
 
-from vct107.labels.consequences import CellState, changes_to_images
+from vct107.labels.consequences import CellState, changes_to_images, changes_to_release
 from vct107.labels.history import AnswerHistory
 from vct107.labels.verdict import Sheet, Verdict, spelled_as_known
 from vct107.labels.verdict_log import VerdictLog
@@ -78,7 +78,7 @@ class AnnotationService(ABC):
             sheets = [answer.last_said.sheet() for answer in undone]
             response = self._assign(annotator, request, sheets[0] if sheets else request.showing)
             stack.hold(sheets)
-            others = [screen for screen in response.screens if not any(map(screen.sheet.overlaps, sheets))]
+            others = [screen for screen in response.screens if not _repeats(screen.sheet, sheets)]
             return response.model_copy(
                 update={
                     "screens": [*map(self._screen_again, sheets[:2]), *others],
@@ -121,7 +121,8 @@ class AnnotationService(ABC):
         """Store a new version of the answer to a sheet, and return sentences on all that follows from it."""
         before = CellState.of_sheet(sheet, self.log, version.given_by)
         self.record(version)
-        return changes_to_images(before, CellState.of_sheet(sheet, self.log, version.given_by))
+        after = CellState.of_sheet(sheet, self.log, version.given_by)
+        return changes_to_images(before, after) + changes_to_release(before, after, self._sides_in(sheet))
 
     def check(self, verdict: Verdict) -> None:  # noqa: B027
         """Raise `InputError` for a verdict that a page may not give."""
@@ -141,6 +142,10 @@ class AnnotationService(ABC):
     def _screen_again(self, sheet: Sheet) -> Screen:
         """Return the screen of a sheet that was answered before, without a suggestion."""
 
+    def _sides_in(self, sheet: Sheet) -> dict[str, str | None]:
+        """Return, by id, the side on which the last build put each image of a sheet's cell."""
+        return {}
+
     def _record_and_notify(self, verdict: Verdict) -> list[str]:
         """Store a verdict, and return sentences on what its author must know at once."""
         self.record(verdict)
@@ -152,6 +157,10 @@ class AnnotationService(ABC):
 
     def _forget(self) -> None:  # noqa: B027
         """Drop what was cached from the log."""
+
+
+def _repeats(sheet: Sheet, others: list[Sheet]) -> bool:
+    return any(sheet.kind == other.kind and sheet.overlaps(other) for other in others)
 
 
 def display_jpeg(data: bytes) -> bytes:

@@ -61,8 +61,10 @@ class WorkspaceService(ReviewService):
         self.record(version)
         after, queue_after = self._state_of(sheet, version.given_by), self.index.finish_screening()
         said = consequences.changes_to_images(before, after)
-        if sheet.kind != "vote":  # How many votes are needed would tell what the others have voted.
-            said += consequences.changes_to_votes(queue_before, queue_after, label)
+        if sheet.kind == "vote":  # How many votes are needed would tell what the others have voted.
+            said.append("Others' votes stay hidden, and one no among them keeps a photo out.")
+        else:
+            said += consequences.changes_to_votes(queue_before, queue_after, label, version.given_by)
         said += consequences.changes_to_classes(queue_before, queue_after, label)
         said += consequences.changes_to_release(before, after, self._sides_in(sheet))
         if self.workspace.recipe.label.suggestions and sheet.kind != "vote":
@@ -80,12 +82,6 @@ class WorkspaceService(ReviewService):
     def _state_of(self, sheet: Sheet, person: str) -> CellState:
         aggregator = self.index.aggregator(sheet.label, sheet.year)
         return CellState.of(aggregator, person) if aggregator else CellState.of_sheet(sheet, self.log, person)
-
-    def _sides_in(self, sheet: Sheet) -> dict[str, str | None]:
-        """Return, by id, the side on which the last build put each image of a sheet's cell."""
-        cell = self.workspace.cell(sheet.label, sheet.year)
-        rows = cell.table("split", ["id", "side"]).to_pylist() if cell.stamp("split") else []
-        return {row["id"]: row["side"] for row in rows}
 
     def _screen_again(self, sheet: Sheet) -> Screen:
         return self.screen(sheet, suggesting=False)

@@ -6,25 +6,12 @@ import zipfile
 
 import pytest
 
-from support.annotation import Person, accepted_by, laid_out, votes_in, work
+from support.annotation import Person, accepted_by, bring_back, laid_out, send, votes_in, work
 from support.workspaces import build, cli, cli_here, contents, released, write_recipe
 from vct107 import InputError
 from vct107.labels.verdict import hash_in
 from vct107_app import assigner, exchange
 from vct107_app.bundle import read_bundle
-
-
-def send(root, name, folder, sheets=500):
-    path = folder.with_name(f"work-{time.monotonic_ns()}.zip")
-    exchange.export_work(root, path, name, sheets, days=14)
-    assert exchange.import_work(folder, path, read_bundle(path))
-    return path
-
-
-def bring_back(folder, root):
-    path = folder.with_name(f"verdicts-{time.monotonic_ns()}.zip")
-    exchange.export_verdicts(folder, path)
-    return exchange.import_verdicts(root, path, read_bundle(path).verdicts)
 
 
 def test_the_commands_carry_work_out_and_verdicts_back_once(waiting, tmp_path):

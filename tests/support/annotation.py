@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import time
 import uuid
 from dataclasses import asdict, dataclass
 
@@ -14,8 +15,11 @@ from vct107.labels.verdict import id_in
 from vct107.store.packs import EmbeddingPacks
 from vct107.workspace.folder import FORMAT_VERSION, WorkspaceFolder
 from vct107.workspace.pinned_encoder import PinnedEncoder
+from vct107_app import exchange
+from vct107_app.bundle import read_bundle
 from vct107_app.exchange import open_service
-from vct107_app.messages import Answer, Request, Undo
+from vct107_app.history import change_answer, list_answers
+from vct107_app.messages import Answer, ChangeRequest, HistoryRequest, Redo, Request, Undo
 
 ROSTER = ["a", "b", "c"]
 SPEC = EncoderSpec("planted", "0", "fp32", "cpu", "planted")
@@ -122,8 +126,21 @@ class Person:
         self.send(answer=answer)
         return answer
 
-    def undo(self):
-        self.send(undo=Undo(uid=str(uuid.uuid4()), of=self.response.last.uid))
+    def undo(self, lift_flag=False):
+        return self.send(undo=Undo(uid=str(uuid.uuid4()), of=self.response.last.uid, lift_flag=lift_flag))
+
+    def redo(self):
+        return self.send(redo=Redo(uid=str(uuid.uuid4()), of=self.response.undone.version))
+
+    def history(self, **fields):
+        """The answers that History lists, the oldest first."""
+        request = HistoryRequest(annotator=self.name, **{"limit": 100, "oldest_first": True} | fields)
+        return list_answers(self.service, request).answers
+
+    def change(self, past, chosen=(), action="judge", **fields):
+        """Change an answer that `history` gave."""
+        fields = {"uid": str(uuid.uuid4()), "action": action, "chosen": [*chosen]} | fields
+        return change_answer(self.service, ChangeRequest(annotator=self.name, of=past.version, **fields))
 
 
 class Reviewer(Person):
@@ -145,6 +162,19 @@ def work(root, names=ROSTER, says=lambda name, sheet, key: is_right(key), kinds=
                     given.append((person.name, person.answer(chosen)))
             if len(given) == before:
                 return given
+
+
+def send(root, name, folder, sheets=500):
+    path = folder.with_name(f"work-{time.monotonic_ns()}.zip")
+    exchange.export_work(root, path, name, sheets, days=14)
+    assert exchange.import_work(folder, path, read_bundle(path))
+    return path
+
+
+def bring_back(folder, root):
+    path = folder.with_name(f"verdicts-{time.monotonic_ns()}.zip")
+    exchange.export_verdicts(folder, path)
+    return exchange.import_verdicts(root, path, read_bundle(path).verdicts)
 
 
 def accepted_by(given):

@@ -8,8 +8,9 @@ from typing import Self
 from vct107.labels.aggregation import LabelAggregator
 from vct107.labels.verdict import Sheet, id_in
 from vct107.labels.verdict_log import VerdictLog
-from vct107.labels.work_queue import WorkQueue
+from vct107.labels.work_queue import ClassStatus, WorkQueue
 from vct107.labels.worklist import AnnotationRules, Worklist
+from vct107.maths.partition import TEST, TRAIN
 from vct107.utils.console import count, some
 
 _NO_RULES = AnnotationRules(
@@ -71,8 +72,14 @@ def changes_to_images(before: CellState, after: CellState) -> list[str]:
     return said or ["No photo enters or leaves the class."]
 
 
-def changes_to_votes(before: WorkQueue, after: WorkQueue, label: str) -> list[str]:
-    """Return a sentence on the blind votes that open or are no longer needed in a class, if any do."""
+def changes_to_votes(before: WorkQueue, after: WorkQueue, label: str, person: str) -> list[str]:
+    """Return a sentence on the blind votes that open or are no longer needed in a class, if any do.
+
+    A candidate that was voted down has been replaced already. So the number tells of others' votes, and is
+    kept from a person who has yet to vote after them.
+    """
+    if _votes_after_others(before, label, person) or _votes_after_others(after, label, person):
+        return [f"Blind votes in {label!r} may open or close. How many is hidden until you have given yours."]
     more = _votes_open_in(after, label) - _votes_open_in(before, label)
     if more > 0:
         return [f"It opens {count(more, 'blind vote')}, which the next release waits for."]
@@ -89,16 +96,25 @@ def changes_to_classes(before: WorkQueue, after: WorkQueue, label: str) -> list[
         said.append(closed)
     elif was_closed and not closed:
         said.append(f"The class {label!r} is open again, with {count(after.rows_in(label), 'row')} left.")
-    if after.rules.screening_year is None:
-        return said
-    was_chosen, chosen = _with_status(before, "chosen"), _with_status(after, "chosen")
+    return said + changes_to_screening(before, after)
+
+
+def changes_to_screening(before: WorkQueue, after: WorkQueue) -> list[str]:
+    """Return sentences on the classes that screening now chooses or leaves out, if that has changed."""
+    if (year := after.rules.screening_year) is None:
+        return []
     if before.screening_is_over and not after.screening_is_over:
-        said.append(f"Screening is open again, until the rows of {after.rules.screening_year} are done.")
-    elif new := [name for name in chosen if name not in was_chosen and before.status(name) != "too small"]:
-        out = _with_status(after, "screened out")
-        said.append(f"Screening chooses {some([*map(repr, new)])}.")
-        if out:
-            said.append(f"It leaves out {count(len(out), 'class', 'classes')}: {some([*map(repr, out)])}.")
+        return [f"Screening is open again, until the rows of {year} are done."]
+    said = []
+    if chosen := _with_status(after, "chosen") - _with_status(before, "chosen", "too small"):
+        said.append(f"Screening chooses {_named(chosen)}.")
+    if out := _with_status(after, "screened out") - _with_status(before, "screened out"):
+        said.append(f"Screening leaves out {count(len(out), 'class', 'classes')}: {_named(out)}.")
+    if better := _passed_over(after) - _passed_over(before):
+        said.append(
+            f"By {year}'s accepted photos, screening would now choose {_named(better)}. But a class on which "
+            "work has begun stays chosen. To take in more, raise label.keep_classes and build."
+        )
     return said
 
 
@@ -121,12 +137,17 @@ def closure_of(work_queue: WorkQueue, label: str) -> str | None:
 
 
 def changes_to_release(before: CellState, after: CellState, sides: Mapping[str, str | None]) -> list[str]:
-    """Return a sentence on the next release, given the side of each image id in the last split."""
+    """Return sentences on the next release, given the side of each image id in the last split."""
+    said = []
     lost = Counter(sides.get(id_in(key)) for key in before.accepted - after.accepted)
-    names = {"train": "training photo", "test": "test photo"}
+    names = {TRAIN: "training photo", TEST: "test photo"}
     if parts := [count(lost[side], name) for side, name in names.items() if lost[side]]:
-        return [f"The next release loses {' and '.join(parts)} of the last build."]
-    return []
+        said.append(f"The next release loses {' and '.join(parts)} of the last build.")
+    if gained := after.accepted - before.accepted:
+        said.append(f"The next release gains at most {count(len(gained), 'photo')}.")
+    if after.unjudged - before.unjudged:
+        said.append("The next release waits for this row.")
+    return said
 
 
 def _voted_down_by(aggregator: LabelAggregator, person: str) -> set[str]:
@@ -140,5 +161,23 @@ def _votes_open_in(work_queue: WorkQueue, label: str) -> int:
     return sum(wanted.votes * images for cell in cells for wanted, images in cell.wanted)
 
 
-def _with_status(work_queue: WorkQueue, status: str) -> list[str]:
-    return [label for label in work_queue.classes if work_queue.status(label) == status]
+def _votes_after_others(work_queue: WorkQueue, label: str, person: str) -> bool:
+    """Tell whether a person may still vote on an image of a class on which another has voted."""
+    cells = work_queue.classes.get(label, {}).values()
+    barred = (wanted.barred for cell in cells for wanted, _ in cell.wanted)
+    return any(len(names) > 1 and person not in names for names in barred)
+
+
+def _with_status(work_queue: WorkQueue, *statuses: ClassStatus) -> set[str]:
+    return {label for label in work_queue.classes if work_queue.status(label) in statuses}
+
+
+def _passed_over(work_queue: WorkQueue) -> set[str]:
+    """Return the classes that are screened out, though they have more accepted images than a chosen one."""
+    scores = [work_queue.screening_score(label) for label in _with_status(work_queue, "chosen")]
+    out = _with_status(work_queue, "screened out")
+    return {label for label in out if scores and work_queue.screening_score(label) > min(scores)}
+
+
+def _named(labels: set[str]) -> str:
+    return some([*map(repr, sorted(labels))])

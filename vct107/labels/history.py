@@ -1,10 +1,11 @@
 """Find past answers in the verdict log: for the list of them, for undo and for redo."""
 
+import json
 import secrets
 from collections.abc import Iterator
 
 from vct107.labels.verdict import FrozenModel, Kind, Verdict
-from vct107.labels.verdict_log import IN_EFFECT, IS_LATEST, VerdictLog
+from vct107.labels.verdict_log import IS_LATEST, VerdictLog
 from vct107.labels.versions import AnswerVersions
 
 # The first version of each answer. This index covers the search, so that no verdict's images are read.
@@ -98,30 +99,39 @@ class AnswerHistory:
         """Return what to store for a verdict that comes from another log, as in a bundle.
 
         Its answer may have been changed here meanwhile, which its author has not seen. Then it goes on the
-        record, and is followed by a copy of the version that stands here. Only a flag wins over that.
+        record, and is followed by a copy of the version that stands here. Only a flag wins over that,
+        and a blind vote counts beside the lead's strikes.
         """
         answer = self.answer_with(verdict.undoes) if verdict.undoes else None
         if answer is None or answer.latest.uid == verdict.undoes or self.has(verdict.uid):
             return [verdict]
         late = verdict.model_copy(update={"undoes": answer.latest.uid})
-        if late.is_flag or late.action == answer.latest.action == "undo":
+        here = answer.latest
+        both_count = (here.kind, here.action) == ("vote", "judge") and here.given_by != late.given_by
+        if late.is_flag or both_count or late.action == here.action == "undo":
             return [late]
-        return [late, late.replaced_by(answer.latest, secrets.token_hex(16), answer.latest.given_by)]
+        return [late, late.replaced_by(here, secrets.token_hex(16), here.given_by)]
 
     def has(self, uid: str) -> bool:
         return bool(self._log.value("SELECT 1 FROM verdicts WHERE uid = ?", uid))
 
     def _was_given_anew(self, undone: AnswerVersions) -> bool:
-        """Tell whether a verdict that came after the undo covers any of the answer's images."""
-        said = undone.last_said
-        statement = f"""SELECT 1 FROM verdicts INDEXED BY by_cell
+        """Tell whether any image of an undone sheet has been judged or flagged since.
+
+        A redo is no new answer, so several undos can all be redone.
+        """
+        sheet = undone.last_said.sheet()
+        statement = f"""SELECT uid FROM verdicts INDEXED BY by_cell
             WHERE label = ? AND year = ? AND seq > (SELECT seq FROM verdicts WHERE uid = ?)
             AND (action IN ('unsafe', 'no_consent')
-                OR kind = ? AND (annotator = ? OR kind != 'vote' AND action = 'judge'))
-            AND {IN_EFFECT} AND EXISTS (SELECT 1 FROM json_each(photos) WHERE value IN (
-                SELECT value FROM verdicts AS said, json_each(said.photos) WHERE said.uid = ?))"""
-        values = said.label, said.year, undone.latest.uid, said.kind, said.annotator, said.uid
-        return bool(self._log.value(statement, *values))
+                OR action = 'judge' AND kind = ? AND (annotator = ? OR kind != 'vote'))
+            AND {IS_LATEST}
+            AND EXISTS (SELECT 1 FROM json_each(photos) WHERE value IN (SELECT value FROM json_each(?)))"""
+        values = sheet.label, sheet.year, undone.latest.uid, sheet.kind, undone.first.annotator
+        since = self._answers(statement, *values, json.dumps(sheet.photos))
+        return any(
+            not answer.is_redone or answer.first.annotator != undone.first.annotator for answer in since
+        )
 
     def _answers(self, statement: str, *values: object) -> Iterator[AnswerVersions]:
         return filter(None, (self.answer_with(uid) for (uid,) in self._log.query(statement, *values)))

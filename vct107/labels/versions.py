@@ -31,6 +31,14 @@ class AnswerVersions:
         return self.latest.action == "undo"
 
     @property
+    def is_redone(self) -> bool:
+        """Tell whether the latest version brings back just what an undo took."""
+        before = AnswerVersions(self.versions[:-1])
+        if not (before.versions and before.is_undone):
+            return False
+        return (before.last_said.action, before.last_said.marks) == (self.latest.action, self.latest.marks)
+
+    @property
     def last_said(self) -> Verdict:
         """Return the latest version that is no undo, which is what a redo brings back."""
         return next((v for v in reversed(self.versions) if v.action != "undo"), self.first)
