@@ -1,10 +1,11 @@
 """Time the annotation page in Chromium, on 78,000 clusters, beside a plain Streamlit page.
 
-    python benchmarks/speed/annotation.py [--rows 200] [--clusters 78000]
+    python benchmarks/speed/annotation.py [--rows 200] [--clusters 78000] [--no-browser]
 
 The workspace has 3,000 drawn photos of 500 px and 50 clusters in each cell, suggestions on, and verdicts
 on half of its clusters. Its cells are hard links to one cell's files, so it takes little disk. The peer is
 the page that one would write with Streamlit's own widgets. It stores the same verdicts through the same code.
+The server's share of each wait is timed as well, in CPU time, which other jobs on the machine hardly distort.
 """
 
 import argparse
@@ -18,24 +19,38 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Browser, Page, sync_playwright
 
-from vct107.labels.verdict import Sheet
+from vct107.labels.verdict import Sheet, hash_in
 from vct107.labels.verdict_log import VerdictLog
 from vct107.labels.work_index import WorkIndex
 from vct107.labels.worklist import COLUMNS, WORKLIST, AnnotationRules, Worklist
 from vct107.store.cell import KEPT, Cell, stage_table
 from vct107.store.packs import EmbeddingPacks, ImagePacks, StoredImage
 from vct107.workspace.folder import WorkspaceFolder
-from vct107_app.messages import Answer
+from vct107_app.exchange import open_service
+from vct107_app.history import change_answer, list_answers
+from vct107_app.messages import (
+    Answer,
+    ChangeRequest,
+    HistoryRequest,
+    PastAnswer,
+    Redo,
+    Request,
+    Response,
+    Undo,
+)
 from vct107_bench.demo.drawing.picture import draw_picture
 
 PHOTOS, CLUSTERS, YEARS, ENCODER = 3000, 50, range(2011, 2021), "drawn"
+EIGHT_OF_TEN = [True] * 8 + [False] * 2
 LOOK_S = 0.5  # Between a row's appearing and the next key press.
 RECIPE = """\
 periods = ["2011-2020"]
@@ -59,6 +74,18 @@ window.opened = nextRow(0, []);
 addEventListener("keydown", (event) => {
   window.timed = nextRow(event.timeStamp, row().map((image) => image.src));
 }, true);
+"""
+# Milliseconds from the next click to the first frame painted after History's 30 pictures are in place.
+HISTORY_STOPWATCH = """
+const all = (node) => [...node.querySelectorAll("*")].flatMap((e) => e.shadowRoot ? all(e.shadowRoot) : [e]);
+const shown = () => all(document).filter((e) => e.matches("#answers img") && e.complete && e.naturalWidth);
+window.listed = new Promise((resolve) => addEventListener("click", ({ timeStamp }) => {
+  const look = () => {
+    if (shown().length === 30) setTimeout(() => resolve(performance.now() - timeStamp));
+    else requestAnimationFrame(look);
+  };
+  look();
+}, { capture: true, once: true }));
 """
 
 
@@ -94,9 +121,7 @@ def make_workspace(root: Path, clusters: int) -> None:
         with log.transaction():
             for cell, row in ((cell, row) for cell in cells if cell.year > YEARS[4] for row in rows):
                 sheet = Sheet.of("row", cell.label, cell.year, row)
-                answer = Answer(
-                    uid=str(uuid.uuid4()), sheet=sheet, action="judge", chosen=[True] * 8 + [False] * 2
-                )
+                answer = Answer(uid=new_uid(), sheet=sheet, action="judge", chosen=EIGHT_OF_TEN)
                 log.append(answer.verdict("earlier"))
         WorkIndex(workspace, log).rebuild(cells, AnnotationRules.of(workspace), ENCODER)
 
@@ -129,6 +154,17 @@ def next_row_ms(page: Page) -> float:
     return page.evaluate("timed")
 
 
+def history_s(browser: Browser, url: str) -> float:
+    """Open History with an empty cache, as the person who gave all the earlier answers."""
+    with browser.new_page(viewport={"width": 1366, "height": 768}) as page:
+        page.add_init_script(f"{STOPWATCH}; localStorage['vct107-annotator'] = 'earlier'")
+        page.goto(url, wait_until="commit")
+        page.evaluate("opened")
+        page.evaluate(f"() => {{ {HISTORY_STOPWATCH} }}")
+        page.get_by_role("link", name="History", exact=True).click()
+        return page.evaluate("listed") / 1000
+
+
 def measure(root: Path, rows: int) -> None:
     plain = [
         "streamlit",
@@ -156,7 +192,9 @@ def measure(root: Path, rows: int) -> None:
             pages[name].goto(url, wait_until="commit")
             opens_s[name].append(pages[name].evaluate("opened") / 1000)
         turns = [[next_row_ms(page) for page in pages.values()] for _ in range(rows)]
+        histories_s = [history_s(browser, our_url) for _ in range(5)]
     print(f"`annotate` listens after {start_s:.1f} s.")
+    print(f"History opens in {histories_s[0]:.2f} s at first, {np.median(histories_s):.2f} s (median of 5)")
     for name, times_ms in zip(pages, zip(*turns, strict=True), strict=True):
         median, p95 = np.percentile(times_ms, [50, 95])
         print(
@@ -165,6 +203,48 @@ def measure(root: Path, rows: int) -> None:
         )
     ours, peer = np.median(turns, axis=0)
     print(f"The next row comes {peer / ours:.1f} times as fast as the peer's.")
+
+
+def measure_server(root: Path, rows: int) -> None:
+    """Time each call of the page, for the person who gave all the earlier answers."""
+    service, times_ms = open_service(root), defaultdict(list)
+    service.warm_up()
+
+    def timed(name: str, call: Callable[..., Any], *arguments: object) -> Any:
+        started = time.process_time()
+        result = call(*arguments)
+        times_ms[name].append(1000 * (time.process_time() - started))
+        return result
+
+    def send(name: str, **fields: object) -> Response:
+        return timed(name, service.handle, Request(annotator="earlier", **fields))
+
+    def history_page(start: int) -> PastAnswer:
+        answers = list_answers(service, HistoryRequest(annotator="earlier", start=start)).answers
+        for sheet in (past.screen.sheet for past in answers):
+            for key in sheet.on_screen:
+                service.image(sheet.label, sheet.year, hash_in(key))
+        return answers[0]
+
+    with service.log:
+        response = send("The first row")
+        for _ in range(rows):
+            sheet = response.screens[0].sheet
+            answer = Answer(uid=new_uid(), sheet=sheet, action="judge", chosen=EIGHT_OF_TEN)
+            response = send("The next row", answer=answer)
+        for start in np.linspace(0, service.log.head()[0] - 3, 20, dtype=int).tolist():
+            undone = send("Undo", undo=Undo(uid=new_uid(), of=response.last.uid)).undone
+            response = send("Redo", redo=Redo(uid=new_uid(), of=undone.version))
+            past = timed("A page of History, with its 30 pictures", history_page, start)
+            change = {"uid": new_uid(), "of": past.version, "action": "judge", "chosen": [False] * 10}
+            request = ChangeRequest(annotator="earlier", preview=True, **change)
+            timed("The preview of a change", change_answer, service, request)
+    for name, times in times_ms.items():
+        print(f"{name}: {np.median(times):.0f} ms of CPU (median of {len(times)}), {max(times):.0f} at most")
+
+
+def new_uid() -> str:
+    return str(uuid.uuid4())
 
 
 def check(root: Path, rows: int) -> None:
@@ -180,11 +260,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--rows", type=int, default=200)
     parser.add_argument("--clusters", type=int, default=78_000)
+    parser.add_argument("--no-browser", action="store_true", help="Time only the server.")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         make_workspace(Path(folder), arguments.clusters)
-        measure(Path(folder), arguments.rows)
-        check(Path(folder), arguments.rows)
+        measure_server(Path(folder), arguments.rows)
+        if not arguments.no_browser:
+            measure(Path(folder), arguments.rows)
+            check(Path(folder), arguments.rows)
 
 
 if __name__ == "__main__":
