@@ -1,7 +1,7 @@
 """Say in sentences what follows from a verdict, by comparing what the rules give before and after it."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass
 from typing import Self
 
@@ -59,7 +59,7 @@ class CellState:
 
 def changes_to_images(before: CellState, after: CellState) -> list[str]:
     """Return sentences on the images that enter or leave, and on the votes that become void."""
-    counts = {
+    counts: dict[str, tuple[Sized, str]] = {
         "It accepts {} more.": (after.accepted - before.accepted, "photo"),
         "It takes {} out of the class.": (before.accepted - after.accepted, "photo"),
         "It flags {}, for every class.": (after.flagged - before.flagged, "photo"),
