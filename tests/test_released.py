@@ -9,6 +9,7 @@ import pytest
 import vct107
 from support import file_damage
 from support.annotation import work
+from support.browsing import browsing
 from support.workspaces import (
     build,
     cli_here,
@@ -121,6 +122,15 @@ def test_a_workspace_of_format_1_passes_over_a_split_column_until_it_asks_for_th
     work(root, says=lambda *_: True)
     build(root)
     assert {row["split"] for row in released(root)} == {"train"}
+
+
+def test_a_workspace_is_browsed_before_any_build_and_takes_a_correction(root):
+    row = next(row for row in released(root) if row["split"] == "train")
+    with browsing(root, "a") as a:
+        assert row["id"] in a.all_pictures(label=row["label"], period=row["period"], side="train")
+        a.correct("strike", row)
+    cli_here("build", root)
+    assert len(released(root)) == 95
 
 
 def test_result_records_reach_the_leaderboard(root):

@@ -33,12 +33,18 @@ def annotate(
 ) -> None:
     """Serve the annotation page on this machine, until Ctrl-C.
 
+    There you can also browse and correct any workspace. With an audit's folder, you label its images.
+
     Example: vct107 annotate my-set --port 8600
     """
+    from vct107.labels.audit_labels import JSON_FILE
+    from vct107.workspace.release_reader import is_workspace
+    from vct107_app.browse.audit_service import AuditService
     from vct107_app.exchange import open_service
 
-    service = open_service(folder)
-    if service.is_outdated:
+    is_audit = (folder / JSON_FILE).is_file() and not is_workspace(folder)
+    service = AuditService(folder) if is_audit else open_service(folder)
+    if not isinstance(service, AuditService) and service.is_outdated:
         notice(f"The recipe has changed. The page follows it after `vct107 build {shell_word(folder)}`.")
     from vct107_app.server import serve  # Streamlit is slow to import, so a wrong folder is refused first.
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from vct107.labels.consequences import closure_of
 from vct107.labels.history import AnswerHistory
-from vct107.labels.review import QUEUE_FILE
 from vct107.labels.verdict import Verdict, hash_in
+from vct107.labels.work_index import no_work_yet
 from vct107.utils.console import count, notice, progress
 from vct107.utils.errors import InputError, Vct107Error
 from vct107.utils.files import file_sha256, replacing
@@ -49,9 +49,11 @@ def open_service(folder: Path) -> AnnotationService:
     if (folder / BUNDLES).is_dir():
         return BundleService(folder)
     workspace = WorkspaceFolder.open(folder)
-    if workspace.recipe.label.mode == "trusted" and (workspace.store / QUEUE_FILE).exists():
-        return ReviewService(workspace)
-    return WorkspaceService(workspace)
+    if workspace.recipe.label.mode == "annotate" and not workspace.recipe.is_fetched:
+        return WorkspaceService(workspace)
+    if not workspace.cells():
+        raise no_work_yet(workspace)
+    return ReviewService(workspace)
 
 
 def export_work(folder: Path, path: Path, annotator: str, sheets: int, days: float) -> int:

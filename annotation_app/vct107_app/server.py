@@ -27,10 +27,14 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from vct107.utils.console import notice
 from vct107.utils.errors import InputError, Vct107Error
 from vct107_app import messages
+from vct107_app.browse.audit_service import AuditRequest, AuditService
+from vct107_app.browse.messages import BrowseRequest
+from vct107_app.browse.service import BrowseService
 from vct107_app.history import change_answer, list_answers
 from vct107_app.lease_clock import HEARTBEAT_S
+from vct107_app.review_service import ReviewService
 from vct107_app.service import AnnotationService
-from vct107_app.views import show
+from vct107_app.views import show, show_audit
 
 _Message = TypeVar("_Message", bound=BaseModel)
 
@@ -62,28 +66,36 @@ _CONFIG = {
 }
 
 
-def serve(service: AnnotationService, port: int | None) -> None:
+def serve(service: AnnotationService | AuditService, port: int | None) -> None:
     """Serve the page on 127.0.0.1 until Ctrl-C. Without a `port`, take the first free one from 8501."""
     port = _free_port(port)
 
     def views() -> None:
-        show(service)
+        if isinstance(service, AuditService):
+            show_audit(service)
+        else:
+            show(service)
 
     @asynccontextmanager
     async def lifespan(app: st.App) -> AsyncIterator[None]:
         notice(
             f"Open http://{_ADDRESS}:{port} to annotate {service.name}. Ctrl-C stops it, and loses nothing."
         )
-        heartbeat = asyncio.create_task(_beat(service))
+        heartbeat = None if isinstance(service, AuditService) else asyncio.create_task(_beat(service))
         yield
-        heartbeat.cancel()
+        if heartbeat:
+            heartbeat.cancel()
 
-    service.warm_up()
+    if isinstance(service, AuditService):
+        routes = _audit_routes(service)
+    else:
+        service.warm_up()
+        routes = _routes(service)
     guards = [
         Middleware(TrustedHostMiddleware, allowed_hosts=_HOSTS, www_redirect=False),
         Middleware(_SameOrigin),
     ]
-    st.App(views, routes=_routes(service), middleware=guards, lifespan=lifespan).run(
+    st.App(views, routes=routes, middleware=guards, lifespan=lifespan).run(
         config=_CONFIG | {"server.port": port}
     )
 
@@ -96,7 +108,10 @@ async def _beat(service: AnnotationService) -> None:
 
 
 def _json_route(
-    service: AnnotationService, path: str, message: type[_Message], reply: Callable[[_Message], BaseModel]
+    service: AnnotationService | AuditService,
+    path: str,
+    message: type[_Message],
+    reply: Callable[[_Message], BaseModel],
 ) -> Route:
     """Return a route that takes one kind of message, and sends what `reply` returns for it."""
 
@@ -118,11 +133,10 @@ def _json_route(
     return Route(path, handle_request, methods=["POST"], max_body_size=_MAX_REQUEST_BYTES)
 
 
-def _routes(service: AnnotationService) -> list[Route]:
+def _image_route(path: str, jpeg_for: Callable[[Request], bytes | None]) -> Route:
     def send_image(request: Request) -> Response:
-        route = request.path_params
         try:
-            data = service.image(request.query_params.get("label", ""), route["year"], route["hash"])
+            data = jpeg_for(request)
         except (Vct107Error, OSError) as error:
             return PlainTextResponse(str(error), 503)
         if data is None:
@@ -131,12 +145,34 @@ def _routes(service: AnnotationService) -> list[Route]:
         headers = {"Cache-Control": "no-store", "Cross-Origin-Resource-Policy": "same-origin"}
         return Response(data, media_type="image/jpeg", headers=headers)
 
+    return Route(path, send_image)
+
+
+def _audit_routes(service: AuditService) -> list[Route]:
     return [
+        _json_route(service, "/api/audit", AuditRequest, service.handle),
+        _image_route("/api/audit/images/{key}", lambda request: service.image(request.path_params["key"])),
+    ]
+
+
+def _browse_routes(service: AnnotationService) -> list[Route]:
+    if not isinstance(service, ReviewService):  # A bundle has no dataset to browse.
+        return []
+    return [_json_route(service, "/api/browse", BrowseRequest, BrowseService(service).handle)]
+
+
+def _routes(service: AnnotationService) -> list[Route]:
+    def jpeg_for(request: Request) -> bytes | None:
+        route = request.path_params
+        return service.image(request.query_params.get("label", ""), route["year"], route["hash"])
+
+    return [
+        *_browse_routes(service),
         _json_route(service, "/api/request", messages.Request, service.handle),
         _json_route(service, "/api/history", messages.HistoryRequest, partial(list_answers, service)),
         _json_route(service, "/api/change", messages.ChangeRequest, partial(change_answer, service)),
-        Route("/api/images/{year:int}/{hash}", send_image),
         Route("/api/scripts/{name}", _send_script),
+        _image_route("/api/images/{year:int}/{hash}", jpeg_for),
     ]
 
 

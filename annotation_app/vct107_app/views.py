@@ -12,6 +12,8 @@ import streamlit as st
 from vct107.utils.errors import InputError, Vct107Error
 from vct107.utils.files import digest
 from vct107_app import reports
+from vct107_app.browse.audit_service import AuditService
+from vct107_app.browse.component import mount
 from vct107_app.review_service import ReviewService
 from vct107_app.service import AnnotationService
 from vct107_app.workspace_service import WorkspaceService
@@ -31,8 +33,10 @@ def show(service: AnnotationService) -> None:
         views["Agreement"] = lambda: _auto_refresh(lambda: reports.agreement(service))
     elif isinstance(service, ReviewService):
         del views["Label"]
-    if isinstance(service, ReviewService) and (service.queue.photos or not views):
+    if isinstance(service, ReviewService) and service.queue.photos:
         views["Mislabelled"] = lambda: _sheet_view(service, mislabelled=True)
+    if isinstance(service, ReviewService):
+        views["Browse"] = lambda: _browse_view(service)
     views["History"] = lambda: _history_view(service)
     views["Name"] = lambda: _name_view(service, pages[0])
     pages = [st.Page(view, title=title, url_path=title.lower()) for title, view in views.items()]
@@ -42,6 +46,20 @@ def show(service: AnnotationService) -> None:
             page.run()
     except Vct107Error as error:
         st.text(f"Error: {error}")
+
+
+def show_audit(service: AuditService) -> None:
+    """Draw the page of an audit's folder, which has one view and asks for no name."""
+    st.set_page_config(page_title="Images to label · vct107", layout="wide")
+    st.html(f"<style>{_read_asset('theme.css')}{_read_asset('page.css')}</style>")
+    mount("audit", service.token)
+
+
+def _browse_view(service: AnnotationService) -> None:
+    if name := _remembered_name(service):
+        mount("browse", service.token, annotator=name)
+    elif _ask_name(service):
+        st.rerun()
 
 
 def _sheet_view(service: AnnotationService, review: str | None = None, mislabelled: bool = False) -> None:

@@ -24,8 +24,11 @@ def trusted(tmp_path):
     return swapped(tmp_path / "trusted", label={"mode": "trusted"})
 
 
-def test_without_a_queue_a_trusted_workspace_says_how_to_get_one(trusted):
-    assert "--part queue" in cli_here("annotate", trusted, expect=2).stderr
+def test_a_trusted_workspace_has_no_work_to_bundle_and_says_how_to_get_a_queue(trusted, tmp_path):
+    assert (
+        "--part queue"
+        in cli_here("bundle", "export", trusted, tmp_path / "w.zip", "--for", "a", expect=2).stderr
+    )
 
 
 def test_a_dry_run_or_a_wrong_call_makes_no_queue(trusted):
@@ -37,7 +40,7 @@ def test_a_dry_run_or_a_wrong_call_makes_no_queue(trusted):
 def test_a_new_split_ends_the_queue_whose_photos_it_may_test_on(trusted):
     queued(trusted)
     cli_here("build", trusted, "--resplit")
-    assert "--part queue" in cli_here("annotate", trusted, expect=2).stderr
+    assert not (trusted / "store/review.parquet").exists()
     queued(trusted)
 
 

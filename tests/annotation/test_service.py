@@ -221,7 +221,6 @@ def test_with_more_people_than_votes_each_photo_gets_just_its_votes(waiting):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda root: write_recipe(root, label={"mode": "trusted"}), "takes its labels on trust"),
         (lambda root: (root / "store" / "verdicts.sqlite").unlink(), "nothing to annotate yet"),
         (
             lambda root: sqlite3.connect(root / "store/verdicts.sqlite").execute("PRAGMA user_version = 9"),

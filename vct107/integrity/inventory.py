@@ -18,7 +18,7 @@ INVENTORY_FILE = "inventory.json"
 
 _STATES = (
     "workspace", "collect", "export", "card", "encoders", "embeddings", "periods", "placeholders", "renamed",
-    "tombstones", "origin",
+    "tombstones", "origin", "corrections",
 )  # fmt: skip
 # Patterns start at the workspace's folder.
 BACKED_UP = (

@@ -110,7 +110,10 @@ def _state(job: BuildJob, fault: Fault) -> str:
         return _collected(job, fault)
     if fault.path.stem == "origin":
         raise _stop(fault, "Restore it from a copy of the workspace, or fetch the release into a new folder.")
-    if fault.path.stem not in {"export", "card"}:
+    if fault.path.stem == "corrections":
+        _need_consent(job, fault, "Corrections cannot be made again.", "To go on without them")
+        set_aside(job.workspace.store, fault.path)
+    elif fault.path.stem not in {"export", "card"}:
         _need_consent(job, fault, "It holds choices that the release rests on.", "To choose afresh")
     if fault.path.stem == "encoders":
         for cell in job.workspace.stored_cells():

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from vct107.labels.correction_log import CORRECTIONS_FILE, CorrectionLog, corrections_in
 from vct107.labels.log_checks import LOG_FILE
 from vct107.labels.verdict import id_in
 from vct107.labels.verdict_log import VerdictLog
@@ -28,6 +29,8 @@ from vct107.workspace.release_index import INDEX_FILE, Release
 def catch_up(workspace: WorkspaceFolder, changed: Collection[Path]) -> None:
     """Give the changed files what they lack of the others, and have what was removed purged from them."""
     _catch_up_ledger(workspace, changed)
+    if workspace.store / CORRECTIONS_FILE in changed:
+        CorrectionLog(workspace).catch_up()
     store, path = workspace.store, workspace.store / TOMBSTONES_FILE
     tombstones = Tombstones.read(store)
     backup = backup_of(store, path)
@@ -68,6 +71,8 @@ def _rows(path: Path) -> Iterator[Mapping[str, Any]]:
         yield from table_rows(path)
     elif path.suffix == ".arrow":
         yield from keys_in_pack(path)
+    elif path.name == CORRECTIONS_FILE:
+        yield from ({"id": entry.id, "sha256": entry.sha256} for entry in corrections_in(path))
     elif path.name == LOG_FILE:
         with VerdictLog(path.parent) as log:
             for (key,) in log.query("SELECT DISTINCT value FROM verdicts, json_each(photos)"):

@@ -23,6 +23,7 @@ class Provenance:
     checks: AgreementReport | None = None  # Where people annotated.
     has_own_split: bool = False  # The source says on which side its images are.
     without_images: int = 0  # Rows that came as embeddings alone.
+    is_corrected: bool = False  # People struck or relabelled images that had been released.
 
     @property
     def columns(self) -> list[str]:
@@ -38,6 +39,7 @@ class Provenance:
             "periods": self.periods,
             "has_own_split": self.has_own_split,
             "without_images": self.without_images,
+            "is_corrected": self.is_corrected,
             "inherited_id": self.inherited_id,
             "checks": self.checks and self.checks.model_dump(mode="json"),
         }
@@ -56,4 +58,5 @@ class Provenance:
             AgreementReport.model_validate(stored["checks"]) if stored.get("checks") else None,
             stored.get("has_own_split", False),
             stored.get("without_images", 0),
+            stored.get("is_corrected", False),
         )

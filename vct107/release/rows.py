@@ -25,6 +25,7 @@ def released_rows(cell: Cell, period: str, split: str, published: list[str]) -> 
     """Return a cell's images of one period and split, with the source's `published` columns."""
     metadata = [name for name in [*COLUMNS, "other_columns"] if name not in {"id", "sha256", "label_basis"}]
     rows = cell.kept("split", collect=metadata, download=["sha256"], label=["label_basis"], split=["side"])
+    rows = _relabelled(rows, cell.kept("split", split=["new_label", "new_topic"]))
     rows = _public(rows.filter((pc.field("side") == split) & (pc.field("period") == period)))
     return with_columns(rows.drop_columns(["side", "other_columns"]), rows["other_columns"], published)
 
@@ -33,6 +34,19 @@ def holds_secrets(cell: Cell) -> bool:
     """Tell whether any collected row of a cell holds a URL's secret."""
     rows = cell.table("collect", [*_MADE_PUBLIC_BY])
     return bool(_public(rows) != rows)
+
+
+def _relabelled(rows: pa.Table, corrected: pa.Table) -> pa.Table:
+    """Give each row the label and topic that a correction gave it. Such a label rests on a person's look."""
+    is_corrected = corrected["new_label"].is_valid()
+    for name, values in (
+        ("label", corrected["new_label"]),
+        ("topic", corrected["new_topic"]),
+        ("label_basis", "seen"),
+    ):
+        column = pc.if_else(is_corrected, values, rows[name])
+        rows = rows.set_column(rows.schema.get_field_index(name), name, column)
+    return rows
 
 
 def _public(rows: pa.Table) -> pa.Table:

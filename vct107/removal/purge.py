@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from vct107.integrity.inventory import Inventory
+from vct107.labels.correction_log import CorrectionLog
 from vct107.labels.review import QUEUE_FILE
 from vct107.labels.verdict_log import VerdictLog
 from vct107.labels.work_index import WorkIndex
@@ -56,6 +57,7 @@ def purge(workspace: WorkspaceFolder, tombstones: Tombstones) -> None:
         with VerdictLog(workspace.store) as log:
             log.purge(lambda image_id: tombstones.cover({"id": image_id}))
             WorkIndex(workspace, log).refresh()
+    CorrectionLog(workspace).purge(tombstones)
     replies = Replies(workspace.store)
     for reply in replies:
         if (

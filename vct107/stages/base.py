@@ -9,6 +9,8 @@ from typing import Literal, NamedTuple
 import pyarrow as pa
 
 from vct107.encoder.spec import EncoderSpec
+from vct107.labels.correction_log import CorrectionLog
+from vct107.labels.corrections import Corrections
 from vct107.labels.verdict_log import VerdictLog
 from vct107.labels.work_index import WorkIndex
 from vct107.labels.worklist import WORKLIST
@@ -93,6 +95,11 @@ class BuildJob:
             return 0, ""
         with VerdictLog(self.workspace.store) as log:
             return log.head()
+
+    @cached_property
+    def corrections(self) -> Corrections:
+        """Return the corrections that this build takes in. Ask for them only after `collect`."""
+        return CorrectionLog(self.workspace).read()
 
     @cached_property
     def has_work_laid_out(self) -> bool:

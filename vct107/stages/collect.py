@@ -9,6 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from vct107.labels.correction_log import CorrectionLog
 from vct107.labels.moved_verdicts import carry_verdicts
 from vct107.release.rows import holds_secrets
 from vct107.sources.base import FileSource, Photo, Request, SourceMissingError
@@ -62,6 +63,7 @@ class CollectStage(Stage):
 
     def conclude(self, job: BuildJob) -> None:
         carry_verdicts(job.workspace)
+        CorrectionLog(job.workspace).follow_images()
 
 
 STAGE = CollectStage()

@@ -22,6 +22,7 @@ from vct107.release.provenance import Provenance
 from vct107.release.rows import holds_secrets, released_rows
 from vct107.stages.annotated import close_test_candidates
 from vct107.stages.base import BuildJob, Records, RunCells, Stage, StageStatus, chain
+from vct107.stages.corrected import file_under_new_labels
 from vct107.store.cell import Cell
 from vct107.store.funnel import Funnel, StageCounts
 from vct107.utils.console import count, notice
@@ -52,6 +53,7 @@ class ExportStage(Stage):
 
     def update(self, job: BuildJob, before: StageStatus, funnel: Funnel, run_cells: RunCells) -> bool:
         if self.status(job, before, funnel).counts.done and not _is_due_again(job):
+            _new_labels(job, before.records)  # A repair may have deleted what their cells held of them.
             return False
         _run(job, before.records, funnel)
         return True
@@ -91,7 +93,8 @@ def _run(job: BuildJob, inputs: Records, funnel: Funnel) -> None:
     for_ledger = {"collect": ["owner"], "download": ["sha256"], "split": ["side"]}
     Ledger(job.workspace).add((cell.kept("split", **for_ledger) for cell in cells), job.recipe.seed)
     origin = job.workspace.read_state("origin") if job.recipe.is_fetched else None
-    labels = origin["labels"] if origin else _labels(job, {cell.label for cell in cells})
+    present = {cell.label for cell in cells} | _new_labels(job, inputs)
+    labels = origin["labels"] if origin else _labels(job, present)
     annotated_here = job.recipe.label.mode == "annotate" and not origin
     checks = _report(cells) if annotated_here else None
     provenance = Provenance(
@@ -102,6 +105,7 @@ def _run(job: BuildJob, inputs: Records, funnel: Funnel) -> None:
         job.workspace.periods,
         inherited_id=origin["id"] if origin else None,
         checks=checks,
+        is_corrected=bool(job.corrections.changes),
         has_own_split=job.workspace.has_own_split,
         without_images=sum(cell.kept("split", download=["width"])["width"].null_count for cell in cells),
     )
@@ -132,6 +136,11 @@ def _run(job: BuildJob, inputs: Records, funnel: Funnel) -> None:
         "other_columns": other_columns,
     }
     job.workspace.write_state("export", state)
+
+
+def _new_labels(job: BuildJob, inputs: Records) -> set[str]:
+    """File the relabelled images under their new labels, and return those."""
+    return file_under_new_labels(job, [*inputs]) if job.corrections.changes else set()
 
 
 def _is_due_again(job: BuildJob) -> bool:

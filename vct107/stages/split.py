@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import pyarrow as pa
 
@@ -11,6 +12,7 @@ from vct107.maths.partition import TEST, TRAIN, Candidate, Partition, Rules, Sho
 from vct107.maths.sized_split import SizedRules, SizedSplit
 from vct107.stages.base import BuildJob, StageOutput, TableStage
 from vct107.stages.candidates import Candidates
+from vct107.stages.corrected import CorrectedSplit
 from vct107.stages.readiness import prepare_to_split
 from vct107.store.cell import KEPT, PENDING, Cell, stage_table
 from vct107.store.funnel import add_up
@@ -27,7 +29,8 @@ def _settings(job: BuildJob) -> object:
     # The ledger's rows are no input: they grow only by what this stage decided.
     ledger = Ledger(job.workspace).number
     split = recipe.split.model_dump(exclude_none=True)
-    return split, recipe.dedup.leak_threshold, recipe.periods, recipe.seed, ledger
+    settings = split, recipe.dedup.leak_threshold, recipe.periods, recipe.seed, ledger
+    return (*settings, job.corrections.fingerprint) if job.corrections else settings
 
 
 def _run(job: BuildJob, cells: Sequence[Cell], advance: Advance) -> Iterator[StageOutput]:
@@ -48,17 +51,19 @@ def _run(job: BuildJob, cells: Sequence[Cell], advance: Advance) -> Iterator[Sta
             label: _notes(label, result, group, rules, released=bool(pool.released))
             for label, group in cells_of.items()
         }
-    notes_of[cells[0].label] += _seed_notes(job) + _review_notes(job, pool.released)
+    corrected = CorrectedSplit(job, classes, outcomes)
+    notes_of[cells[0].label] += _seed_notes(job) + _review_notes(job, pool.released) + corrected.notes()
     for label, group in cells_of.items():
         ends, notes = list(zip(classes[label], outcomes[label], strict=True)), notes_of.get(label, [])
         for cell in group:
             rows = [
                 {"id": image.id}
                 | ({"outcome": KEPT, "side": end} if end in {TRAIN, TEST} else {"outcome": end})
+                | corrected.changes.get((label, image.id), {})
                 for image, end in ends
                 if image.year == cell.year
             ]
-            yield StageOutput(cell, stage_table(rows, side=pa.string()), notes if cell is group[0] else ())
+            yield StageOutput(cell, _table(rows), notes if cell is group[0] else ())
             advance(len(rows))
 
 
@@ -69,6 +74,12 @@ def _struck(cell: Cell, released: Sides) -> int:
     rows = cell.table("label", ["id", "outcome"]).to_pylist()
     ids = [row["id"] for row in rows if row["outcome"] in {"not_the_class", "unlikely"}]
     return [*released.of("id", ids).values()].count(TRAIN)
+
+
+def _table(rows: list[dict[str, Any]]) -> pa.Table:
+    """Return a cell's table. It has `new_label` and `new_topic` only if an image was relabelled."""
+    columns = ["side", "new_label", "new_topic"] if any("new_label" in row for row in rows) else ["side"]
+    return stage_table(rows, **dict.fromkeys(columns, pa.string()))
 
 
 def _testable(job: BuildJob, cell: Cell, images: list[Candidate]) -> list[Candidate]:

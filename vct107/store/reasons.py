@@ -65,4 +65,5 @@ REASONS = {
     "near_test": Reason("It is a near copy of a test photo of its class.", "dedup.leak_threshold"),
     "unvoted": Reason("It belongs to the test set, and has not had its blind votes.", "label.agreement"),
     "former_test": Reason("It was released for testing, and the test set is full.", "split.test_per_year"),
+    "struck": Reason("Someone struck it while browsing the dataset."),
 }

@@ -4,6 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
+from vct107.labels.audit_labels import JSON_FILE
 from vct107.store.tombstones import Tombstones
 from vct107.utils.console import shell_word
 from vct107.utils.errors import InputError
@@ -12,7 +13,7 @@ from vct107.workspace.folder import WorkspaceFolder
 from vct107.workspace.release_reader import is_workspace
 from vct107_bench.utils.outputs import check_file
 
-REPORT_FILE, JSON_FILE, CACHE = "report.html", "audit.json", "cache"
+REPORT_FILE, CACHE = "report.html", "cache"
 
 # The page's template has these marks. Users' text cannot imitate them, since it is escaped.
 _OUR_PAGE = b'<meta name="generator" content="vct107 audit">'

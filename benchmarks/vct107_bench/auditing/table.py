@@ -1,6 +1,7 @@
 """What an audit works on: a table of dated images, and one model's predictions for them."""
 
 import hashlib
+import io
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 
 from vct107.encoder.spec import EncoderSpec
 from vct107.maths.similarity import find_copies
+from vct107.utils.errors import Vct107Error
+from vct107.utils.images import open_image
 from vct107.workspace.recipe import DedupSettings
 from vct107_bench.data.stores import Reader, Texts
 from vct107_bench.statistics.owners import owner_codes
@@ -124,6 +127,19 @@ class AuditTable:
         if self.known_sha256 is not None:
             return str(self.known_sha256[row])
         return hashlib.sha256(read()).hexdigest()
+
+    def jpeg(self, row: int, longest_side_px: int, quality: int) -> bytes | None:
+        """Return an image without its metadata, or None. One that was never embedded may be broken."""
+        if self.readers is None or (read := self.readers[row]) is None:
+            return None
+        try:
+            image = open_image(read())
+        except (Vct107Error, OSError):
+            return None
+        image.thumbnail((longest_side_px, longest_side_px))
+        image.info.clear()
+        image.save(file := io.BytesIO(), "JPEG", quality=quality)
+        return file.getvalue()
 
     @cached_property
     def is_labelled(self) -> Mask:

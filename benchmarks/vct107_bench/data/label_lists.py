@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from vct107.labels.audit_labels import LABELS_FILE, read_page_labels
 from vct107.sources.labels import case_key
 from vct107.sources.table_files import WORKBOOK_SUFFIXES, Row, read_rows
 from vct107.sources.tables.base import column_name
@@ -39,7 +40,7 @@ class LabelList(NamedTuple):
 
 
 def read_labels(folder: Path, ids: Iterable[str], classes: Sequence[str]) -> dict[str, str]:
-    """Return the labels that were typed into an audit's two lists, by id.
+    """Return the labels that were typed into an audit's two lists or given in the annotation page, by id.
 
     A label that differs from one of `classes` only in case or spacing is spelled as that class. Any other is
     a new class.
@@ -65,6 +66,7 @@ def read_lists(folder: Path, ids: Iterable[str], classes: Sequence[str]) -> tupl
                 f"The image {image!r} is {sample.labels[image]!r} in {paths[0]}, but {label!r} in "
                 f"{paths[1]}. Give it one label."
             )
+    _add_page_labels(folder / LABELS_FILE, sample, chosen, speller)
     return sample, chosen
 
 
@@ -91,7 +93,7 @@ def append_to_list(path: Path, images: Sequence[Mapping[str, str]], classes: Seq
         # Excel opens a file as UTF-8, and saves it so, only if it starts with a byte order mark.
         texts = [*classes, *(text for image in images for text in image.values())]
         start = (",".join(COLUMNS) + "\n").encode("utf-8" if "".join(texts).isascii() else "utf-8-sig")
-    rows = [{**image, "key": _key_of(image["id"])} for image in images]
+    rows = [{**image, "key": key_of(image["id"])} for image in images]
     lines = [delimiter.join(_cell(row.get(column, "")) for column in columns) + "\n" for row in rows]
     write_bytes(path, start + "".join(lines).encode())
 
@@ -115,7 +117,8 @@ def _cell(text: str) -> str:
     return as_csv([without_controls(without_secrets(text))], []).rstrip("\n") if text else ""
 
 
-def _key_of(image: str) -> str:
+def key_of(image: str) -> str:
+    """Return the key that stands for an image's id in the lists and in the annotation page."""
     return f"k{digest(image)}"
 
 
@@ -133,7 +136,7 @@ class _IdFinder:
 
     @cached_property
     def _by_key(self) -> dict[str, str]:
-        return {_key_of(image): image for image in self._ids}
+        return {key_of(image): image for image in self._ids}
 
     @cached_property
     def _by_number(self) -> dict[str, list[str]]:
@@ -145,7 +148,7 @@ class _IdFinder:
     def find(self, path: Path, row: Row) -> str | None:
         """Return the id, or None for an image that is no longer in the data."""
         key, image = row.values.get("key", "").lower(), row.values["id"]
-        if image in self._ids and key == _key_of(image):
+        if image in self._ids and key == key_of(image):
             return image
         if re.fullmatch(r"k[0-9a-f]{16}", key):
             return self._by_key.get(key)
@@ -174,8 +177,8 @@ class _Speller:
         folded = unicodedata.normalize("NFKC", clean_text(label)).casefold()
         return _as_number(" ".join(folded.replace("_", " ").split()).rstrip("."))
 
-    def spell(self, path: Path, row: Row) -> str:
-        label = " ".join(clean_text(row.values["label"]).split())
+    def spell(self, typed: str, where: str) -> str:
+        label = " ".join(clean_text(typed).split())
         plain = self._plain(label)
         if plain not in self._classes and (not plain or plain in _NO_ANSWER):
             return ""
@@ -186,8 +189,32 @@ class _Speller:
             names = [name for name in names if case_key(name) == case_key(label)]
         if len(names) != 1:
             options = " or ".join(map(repr, self._classes[plain]))
-            raise InputError(f"{path}, {row.place}: {label!r} may be the class {options}. Spell it as one.")
+            raise InputError(f"{where}: {label!r} may be the class {options}. Spell it as one.")
         return names[0]
+
+
+def _add_page_labels(path: Path, sample: LabelList, chosen: LabelList, speller: _Speller) -> None:
+    """Enter the labels that were given in the annotation page into the lists.
+
+    An image in both lists counts for the sample only once the sample has been answered down to it. Until
+    then it has its label because it was chosen.
+    """
+    given, typed = read_page_labels(path.parent), typed_labels(sample, chosen)
+    is_in_order = True
+    for image in {**sample.labels, **chosen.labels}:
+        answer = given.get(key_of(image))
+        is_in_order = is_in_order and (answer is not None or image in typed)
+        if not (label := speller.spell(answer or "", str(path))):
+            continue
+        if typed.get(image, label) != label:
+            raise InputError(
+                f"The image {image!r} is {typed[image]!r} in a list of {path.parent}, but was labelled "
+                f"{label!r} in the annotation page. Give it one label."
+            )
+        if image in chosen.labels:
+            chosen.labels[image] = label
+        if image in sample.labels and (is_in_order or image not in chosen.labels):
+            sample.labels[image] = label
 
 
 def _read_list(path: Path, finder: _IdFinder, speller: _Speller) -> LabelList:
@@ -199,7 +226,7 @@ def _read_list(path: Path, finder: _IdFinder, speller: _Speller) -> LabelList:
             if image is None:
                 unknown += bool(row.values["label"])
                 continue
-            label, earlier = speller.spell(file, row), labels.get(image, "")
+            label, earlier = speller.spell(row.values["label"], f"{file}, {row.place}"), labels.get(image, "")
             if label and earlier not in ("", label):
                 raise InputError(
                     f"{file}, {row.place}: the image {image!r} is {label!r} here, but {earlier!r} in another "

@@ -10,6 +10,7 @@ import pytest
 import vct107
 from support import file_damage
 from support.annotation import work
+from support.browsing import browsing
 from support.file_damage import damaged
 from support.hosts import Answer, Server
 from support.services import World
@@ -30,7 +31,7 @@ KINDS = [
     "release/release.json",
     "release/data/*.parquet",
     *(f"store/{name}.json" for name in ("calls-flickr", "card", "collect", "encoders", "export")),
-    *(f"store/{name}.json" for name in ("inventory", "periods", "tombstones", "workspace")),
+    *(f"store/{name}.json" for name in ("corrections", "inventory", "periods", "tombstones", "workspace")),
     *(f"store/{name}.parquet" for name in ("collect-rejected", "columns", "ledger/*", "review")),
     "store/verdicts.sqlite",
     "store/replies/*.gz",
@@ -53,7 +54,7 @@ ONLY_THE_USER_CAN_DECIDE = {
 
 @pytest.fixture(scope="module")
 def original(drawn_shots, tmp_path_factory):
-    """Searched, downloaded with one dead URL, annotated, released, and then one photo removed."""
+    """Searched, downloaded with one dead URL, annotated, released; then one photo relabelled, one removed."""
     with Server() as server:
         world = World(server, [shot for shot in drawn_shots if shot.label != "lamp"])
         world.special[world.shots[3].id] = Answer(b"", status=404)
@@ -68,7 +69,10 @@ def original(drawn_shots, tmp_path_factory):
         build(root)
         work(root, says=lambda *_: True)
         build(root)
-        cli_here("remove", root, "--photo", next(r["id"] for r in released(root) if r["split"] == "train"))
+        gone, *_, moved = (row for row in released(root) if row["split"] == "train")
+        with browsing(root, "a") as a:
+            a.correct("relabel", moved, new_label=gone["label"])
+        cli_here("remove", root, "--photo", gone["id"])
         write_queue(root / "store", [])
         with (root / "release" / "README.md").open("a") as card:
             card.write("\n## Citation\n\nPlease cite the archive.\n")

@@ -1,14 +1,11 @@
 """The images that the page shows: each class by period, new mistakes, and those to label."""
 
-import io
 from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from vct107.utils.errors import Vct107Error
-from vct107.utils.images import open_image
 from vct107_bench.auditing.findings.examine import Findings
 from vct107_bench.auditing.table import ABSTAINED, AuditTable, Rows
 from vct107_bench.data.sampling import ranks_within
@@ -112,20 +109,6 @@ def _thumbnails(
     shown = (
         Thumbnail(jpeg, table.path[row] or table.id[row], captions[row] if captions else "")
         for row in rows[: _MAX_TRIES * wanted].tolist()
-        if (jpeg := _small_jpeg(table, row))
+        if (jpeg := table.jpeg(row, _PIXELS, quality=72))
     )
     return list(islice(shown, wanted))
-
-
-def _small_jpeg(table: AuditTable, row: int) -> bytes | None:
-    """Return an image without its metadata. One that was never embedded may be missing or broken."""
-    if table.readers is None or (read := table.readers[row]) is None:
-        return None
-    try:
-        image = open_image(read())
-    except (Vct107Error, OSError):
-        return None
-    image.thumbnail((_PIXELS, _PIXELS))
-    image.info.clear()
-    image.save(file := io.BytesIO(), "JPEG", quality=72)
-    return file.getvalue()

@@ -5,18 +5,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from vct107.labels.audit_labels import IMAGES_FILE, JSON_FILE
 from vct107.utils.files import write_bytes, write_json
 from vct107_bench.ageing.verdict import Verdict
 from vct107_bench.auditing.advice import Action, Advice, save_for_fit
 from vct107_bench.auditing.config import AuditConfig
 from vct107_bench.auditing.findings.examine import Findings
-from vct107_bench.auditing.folder import JSON_FILE, REPORT_FILE, check_out, is_reached_by_remove, open_cache
+from vct107_bench.auditing.folder import REPORT_FILE, check_out, is_reached_by_remove, open_cache
 from vct107_bench.auditing.report import summary, tables
 from vct107_bench.auditing.report.galleries import draw_galleries
 from vct107_bench.auditing.report.page import render_page
 from vct107_bench.auditing.report.steps import Step, action_step, next_steps
 from vct107_bench.auditing.table import Rows
 from vct107_bench.auditing.unlabelled.findings import UnlabelledFindings
+from vct107_bench.auditing.unlabelled.for_the_page import save_for_the_page
 from vct107_bench.auditing.unlabelled.label_files import write_label_files
 from vct107_bench.results.blocks import Block, Heading, print_blocks
 from vct107_bench.utils.checks import PathLike, check_path
@@ -89,6 +91,7 @@ class AuditReport:
         open_cache(folder)
         self.sample, chosen = write_label_files(folder, table, self.sample, self.advice.chosen)
         save_for_fit(table, self.advice, folder)
+        self._save_for_the_page(chosen)
         write_json(folder / JSON_FILE, self.to_dict())
         write_bytes(folder / REPORT_FILE, self._page(chosen).encode())
         return folder / REPORT_FILE
@@ -125,6 +128,17 @@ class AuditReport:
         # A frame keeps the page's style from the notebook's.
         page = html.escape(self._page(self.advice.chosen))
         return f'<iframe srcdoc="{page}" sandbox style="width: 100%; height: 45rem; border: 0"></iframe>'
+
+    def _save_for_the_page(self, chosen: Rows) -> None:
+        if not self.config.images:
+            (self.out / IMAGES_FILE).unlink(missing_ok=True)
+            return
+        rerun = self.config.command(self.out)
+        retrain = next((each.command for each in self.advice.actions if each.labels_to_give), None) or rerun
+        table = self.findings.scores.table
+        save_for_the_page(
+            table, {"sample": self.sample, "chosen": chosen}, {"sample": rerun, "chosen": retrain}, self.out
+        )
 
     def _step(self, action: Action) -> Step:
         return action_step(action, self.config, self.out)

@@ -4,7 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from vct107.utils.console import count
+from vct107.labels.audit_labels import IMAGES_FILE
+from vct107.utils.console import count, shell_word
 from vct107_bench.auditing.advice import DO_NOTHING, Action, Advice
 from vct107_bench.auditing.config import DEFAULT_BUDGET, MAX_BUDGET, AuditConfig
 from vct107_bench.auditing.findings.examine import Findings
@@ -27,7 +28,7 @@ def action_step(action: Action, config: AuditConfig, out: Path) -> Step:
     if action.gain:
         sentences.append(f"In a replay of your own history, that gained {gain_in_words(action)} points.")
     if action.labels_to_give:
-        sentences.append(f"Type their labels into {out / CHOSEN_FILE} first.")
+        sentences.append(f"Type their labels into {out / CHOSEN_FILE} first{_or_in_the_page(out)}.")
     if not action.command:
         sentences.append("Then audit it again.")
     return Step(" ".join(sentences), action.command or rerun)
@@ -58,14 +59,23 @@ def next_steps(
     return [step, labelling]
 
 
+def _or_in_the_page(out: Path) -> str:
+    """Name the command that shows the images to label, if the audit has left it any."""
+    return (
+        f", or label them in the browser with `vct107 annotate {shell_word(out)}`"
+        if (out / IMAGES_FILE).exists()
+        else ""
+    )
+
+
 def _labelling_step(findings: Findings, sampled: int, config: AuditConfig, out: Path) -> Step | None:
     latest = findings.periods[-1]
     if findings.verdict != "inconclusive" and findings.scores.last == len(findings.periods) - 1:
         return None
     if sampled:
         return Step(
-            f"Label the {count(sampled, 'random image')} in {out / SAMPLE_FILE}, to measure how the model "
-            "does now. Then audit it again.",
+            f"Label the {count(sampled, 'random image')} in {out / SAMPLE_FILE}{_or_in_the_page(out)}, to "
+            "measure how the model does now. Then audit it again.",
             config.command(out),
         )
     if latest.labelled < latest.images / 2 and latest.labelled < MAX_BUDGET and not latest.trained_on:

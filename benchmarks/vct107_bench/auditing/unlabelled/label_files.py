@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from vct107.labels.audit_labels import read_page_labels
 from vct107.utils.console import count, some
 from vct107_bench.auditing.findings.scores import own_period, well_labelled
 from vct107_bench.auditing.table import ABSTAINED, AuditTable, Mask, Predictions, Rows
@@ -15,6 +16,7 @@ from vct107_bench.data.label_lists import (
     SAMPLE_FILE,
     LabelList,
     append_to_list,
+    key_of,
     read_lists,
     typed_labels,
 )
@@ -117,6 +119,8 @@ def _read(table: AuditTable, out: Path) -> tuple[LabelList, LabelList]:
     """Read the lists. A new class that the model has predicted is spelled as in its log."""
     lists = read_lists(out, table.id, table.logged.names if table.logged else table.classes)
     check_listed_images(out, table, np.concatenate([_rows_of(table, each) for each in lists]))
+    if answered := read_page_labels(out):  # These outlast lists that were deleted.
+        check_listed_images(out, table, np.flatnonzero([key_of(image) in answered for image in table.id]))
     return lists
 
 
