@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import signal
 import subprocess
 import sys
 import time
@@ -12,6 +13,8 @@ from pathlib import Path
 import pytest
 
 from support.forking import fork_command
+from support.workspaces import contents, funnel
+from vct107.workspace.folder import WorkspaceFolder
 
 _WATCHER = """
 import os, sys
@@ -44,12 +47,16 @@ class Forked:
     def poll(self):
         return self.returncode
 
+    def send_signal(self, number):
+        os.kill(self._process.pid, number)
+
     def communicate(self, timeout=None):
         self._process.join(timeout)
         return None, self.said()
 
 
 def _log_to(log):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
     os.dup2(os.open(log, os.O_WRONLY), 2)
 
 
@@ -76,6 +83,13 @@ def ended(process, expect=0):
 def shards(root, n, *flags, expect=0):
     """What each said."""
     return [ended(p, expect) for p in [start("build", root, "--shard", f"{i}/{n}", *flags) for i in range(n)]]
+
+
+def assert_built_alike(root, other):
+    assert contents(root / "release") == contents(other / "release")
+    assert funnel(root) == funnel(other)
+    for cell, twin in zip(*(WorkspaceFolder.open(r).cells() for r in (root, other)), strict=True):
+        assert cell.record("cluster") == twin.record("cluster")  # It covers every distance, to the last bit.
 
 
 def wait_for(condition, process, timeout_s=120):

@@ -194,14 +194,22 @@ def encode_decoded(encoder: Encoder, images: Iterable[Decode]) -> NDArray[np.flo
 def encode_in_parts(
     encoder: Encoder, images: Iterable[Decode], size: int, advance: Callable[[int], None] = lambda n: None
 ) -> Iterator[NDArray[np.float32]]:
-    """Yield unchecked embeddings, about `size` at a time. Decoding goes on while the caller stores a part."""
+    """Yield unchecked embeddings, about `size` at a time. Decoding goes on while the caller stores a part.
+
+    On Ctrl-C or an error, the caller first gets what has been computed.
+    """
     parts, rows = [], 0
-    for embeddings in encoder._run(encoder._network, (partial(encoder._prepare, p) for p in images)):
-        parts.append(embeddings)
-        advance(len(embeddings))
-        if (rows := rows + len(embeddings)) >= size:
+    try:
+        for embeddings in encoder._run(encoder._network, (partial(encoder._prepare, p) for p in images)):
+            parts.append(embeddings)
+            advance(len(embeddings))
+            if (rows := rows + len(embeddings)) >= size:
+                full, parts, rows = parts, [], 0
+                yield torch.cat(full).cpu().numpy()
+    except (KeyboardInterrupt, OSError, Vct107Error):
+        if parts:
             yield torch.cat(parts).cpu().numpy()
-            parts, rows = [], 0
+        raise
     if parts:
         yield torch.cat(parts).cpu().numpy()
 

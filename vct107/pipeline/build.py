@@ -31,11 +31,13 @@ def build(
     /,
     *,
     quiet: bool = False,
+    embed_follows: bool = False,
     **flags: bool,
 ) -> Funnel:
     """Bring `stages` up to date, and return the funnel. The stages before them must be up to date.
 
-    `flags` are those of `BuildOptions`, and `quiet` leaves out the advice on what to run next. Raises
+    `flags` are those of `BuildOptions`, and `quiet` leaves out the advice on what to run next. Images are
+    embedded during the download if `stages` has both, or if the caller says that `embed_follows`. Raises
     `OutstandingError` once all is done that can be done without the downloads that are still pending.
     """
     config, options = config or ExecutorConfig(), BuildOptions(**flags)
@@ -43,7 +45,7 @@ def build(
     _check(job, stages)
     _check_device(job, config)
     with config.start() as executor:
-        runner = StageRunner(job, executor)
+        runner = StageRunner(job, executor, overlaps=embed_follows or "embed" in stages)
         if config.shard:
             funnel = _run_shard(job, stages, config.shard, runner)
             advice = f"vct107 build {shell_word(workspace.root)}  # once every shard has ended"
@@ -131,7 +133,7 @@ def _update(
     job: BuildJob, stage: Stage, before: StageStatus, funnel: Funnel, runner: StageRunner
 ) -> StageStatus:
     """Bring one stage up to date, report its counts, and return its status."""
-    changed = stage.update(job, before, funnel, runner)
+    changed = stage.update(job, before, funnel, runner) or runner.ran_early(stage.name)
     stage.reconcile(job, before)
     status = stage.status(job, before, funnel)
     _report(stage.name, status.counts, changed)

@@ -3,7 +3,7 @@
 import os
 import random
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import lru_cache, partial
 
@@ -15,7 +15,7 @@ from vct107.stages.base import BuildJob, StageOutput, TableStage
 from vct107.stages.download_state import PACK_BYTES, CellDownload, Row, keeps_changed, limits_of, public_only
 from vct107.store.cell import PENDING, Cell, StageRecord
 from vct107.store.failures import read_failures, write_failures
-from vct107.store.packs import ImagePacks
+from vct107.store.packs import IMAGES_PER_PACK, ImagePacks
 from vct107.utils.console import Advance
 from vct107.utils.errors import ImageError, Vct107Error
 from vct107.utils.images import Decoded, decode_once
@@ -24,6 +24,7 @@ from vct107.workspace.placeholders import Placeholders
 
 _THREADS = min(8, os.cpu_count() or 1)
 _SAVE_EVERY_S = 30.0
+_SMALLEST_PACK = 16
 _SAMPLED_CELLS = _SAMPLED_URLS = 50
 # Earlier versions gave up URLs with these words for a malformed proxy variable, a password in the URL, or
 # a proxy's login. Today no URL is given up with them, so each is asked once more.
@@ -33,8 +34,16 @@ _WRONGLY_LOST = {
     ("refused", "HTTP 407"),
 }
 
+OnStored = Callable[[Cell, set[str]], None]
 
-def _run(job: BuildJob, cells: Sequence[Cell], advance: Advance) -> Iterator[StageOutput]:
+
+def take_in(
+    job: BuildJob, cells: Sequence[Cell], advance: Advance, on_stored: OnStored | None = None
+) -> Iterator[StageOutput]:
+    """Take in the cells' images, and yield each cell's table once it is whole.
+
+    Before that, `on_stored` hears of the downloads that are on disk and can be used, by their SHA-256.
+    """
     placeholders = Placeholders(job.workspace)
     with_urls = []
     for cell in cells:
@@ -44,18 +53,26 @@ def _run(job: BuildJob, cells: Sequence[Cell], advance: Advance) -> Iterator[Sta
             intake = _reopened(job, intake)
         files = intake.wanted_files()
         advance(len(intake.photos) - len(files) - len(intake.wanted_urls(placeholders)))
-        for image, result in zip(files, map_ahead(partial(_read, job), files, _THREADS), strict=True):
-            intake.add(image, result)
-            advance(1)
-        intake.save()
+        _read_files(job, intake, files, advance)
         if not intake.remote:
             yield StageOutput(cell, intake.table(placeholders))
         else:
             with_urls.append(cell)
     if with_urls:
         placeholders.search_later()
-    for intake in _download(job, with_urls, placeholders, advance):
+    for intake in _download(job, with_urls, placeholders, advance, on_stored):
         yield StageOutput(intake.cell, intake.table(placeholders))
+
+
+def _read_files(job: BuildJob, intake: CellDownload, files: Sequence[Row], advance: Advance) -> None:
+    try:
+        for image, result in zip(files, map_ahead(partial(_read, job), files, _THREADS), strict=True):
+            intake.add(image, result)
+            advance(1)
+    except (KeyboardInterrupt, Vct107Error):
+        intake.save()
+        raise
+    intake.save()
 
 
 def _reopened(job: BuildJob, intake: CellDownload) -> CellDownload:
@@ -80,7 +97,11 @@ def _revise(job: BuildJob, cells: Collection[Cell]) -> Iterator[StageOutput]:
 
 
 def _download(
-    job: BuildJob, cells: Sequence[Cell], placeholders: Placeholders, advance: Advance
+    job: BuildJob,
+    cells: Sequence[Cell],
+    placeholders: Placeholders,
+    advance: Advance,
+    on_stored: OnStored | None,
 ) -> Iterator[CellDownload]:
     """Ask for the URLs of all cells as one stream, and yield each cell once all of its have ended."""
     left: dict[CellDownload, int] = {}
@@ -95,7 +116,7 @@ def _download(
                 settled.append(cell)
 
     settled: list[Cell] = []
-    limits, saved_at = job.recipe.download, time.monotonic()
+    limits, saved_at, n_ended = job.recipe.download, time.monotonic(), 0
     client = Client(
         job.recipe.net,
         contact=job.recipe.source.contact,
@@ -120,10 +141,28 @@ def _download(
                     intake.save()
                     del left[intake]
                     yield intake
+                if on_stored:
+                    n_ended += len(ended)
+                    _hand_over(left, _pack_size(n_ended, sum(left.values())), placeholders, on_stored)
     except (KeyboardInterrupt, Vct107Error):
         _save(left)
         raise
     yield from (CellDownload(job, cell) for cell in settled)
+
+
+def _pack_size(n_ended: int, n_left: int) -> int:
+    """Return a size that is small at both ends of a download, where the encoder waits for a pack."""
+    return max(_SMALLEST_PACK, min(n_ended // 8, n_left // 8, IMAGES_PER_PACK))
+
+
+def _hand_over(
+    intakes: Iterable[CellDownload], pack_size: int, placeholders: Placeholders, on_stored: OnStored
+) -> None:
+    for intake in intakes:
+        if intake.images_in_hand >= pack_size:
+            intake.save()
+        if sha256s := intake.newly_stored(placeholders):
+            on_stored(intake.cell, sha256s)
 
 
 def _sample_of_urls(job: BuildJob) -> list[str]:
@@ -177,5 +216,5 @@ def _tables_with_wrong_losses(job: BuildJob) -> set[str]:
 
 
 STAGE = TableStage(
-    "download", "cell", 2, lambda job: (limits_of(job), keeps_changed(job)), _run, _tries_again, _revise
+    "download", "cell", 2, lambda job: (limits_of(job), keeps_changed(job)), take_in, _tries_again, _revise
 )

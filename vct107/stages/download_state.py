@@ -72,6 +72,11 @@ class CellDownload:
         self._losses = read_failures(cell)
         self._pack: list[tuple[StoredImage, bytes | PackRow]] = []
         self.bytes_in_hand = 0
+        self._unreported: list[Row] = []
+
+    @property
+    def images_in_hand(self) -> int:
+        return len(self._pack)
 
     @property
     def remote(self) -> list[Row]:
@@ -125,7 +130,17 @@ class CellDownload:
         arrival = StoredImage(
             image["id"], origin, image["owner"], image["stamp"], sha256, width, height, len(data)
         )
+        self._unreported.append(image)
         self._take(arrival, self._job.catalogue.place_of(sha256) or data)
+
+    def newly_stored(self, placeholders: Placeholders) -> set[str]:
+        """Return the SHA-256 of the added images that have reached the disk since the last call, if kept."""
+        n_stored = len(self._unreported) - len(self._pack)
+        if n_stored <= 0:
+            return set()
+        rows = [self._row(image, placeholders) for image in self._unreported[:n_stored]]
+        del self._unreported[:n_stored]
+        return {row["sha256"] for row in rows if row["outcome"] == KEPT}
 
     def _adopt_gone(self, image: Row) -> bool:
         """Keep the stored image of a file that has gone since it was collected. Tell whether there is one."""

@@ -15,6 +15,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 
 from rich import box
@@ -29,6 +30,8 @@ Advance = Callable[[int], None]
 
 _LOG_EVERY_S = 15.0
 _REDRAW_EVERY_S = 0.25
+
+_shown_bars: ContextVar[Progress | None] = ContextVar("shown_bars", default=None)
 
 
 class _DefaultHandler(logging.Handler):
@@ -119,10 +122,28 @@ def progress(name: str, total: int) -> Iterator[Advance]:
     if not is_shown or multiprocessing.parent_process():  # Workers' bars would garble each other.
         yield _log_progress(name, total)
         return
-    columns = (TextColumn(name), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("left"))
-    with Progress(*columns, console=Console(stderr=True), transient=True, speed_estimate_period=300) as bar:
-        task = bar.add_task(name, total=total)
-        yield lambda n: bar.advance(task, n)
+    with _bars() as bars:
+        task = bars.add_task(name, total=total)
+        try:
+            yield lambda n: bars.advance(task, n)
+        finally:
+            bars.remove_task(task)
+
+
+@contextmanager
+def _bars() -> Iterator[Progress]:
+    """Yield the terminal's display of bars. Bars that run at once share it, and each has a line."""
+    if shown := _shown_bars.get():
+        yield shown
+        return
+    name = TextColumn("{task.description}")
+    columns = (name, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("left"))
+    with Progress(*columns, console=Console(stderr=True), transient=True, speed_estimate_period=300) as bars:
+        token = _shown_bars.set(bars)
+        try:
+            yield bars
+        finally:
+            _shown_bars.reset(token)
 
 
 def _is_in_notebook() -> bool:

@@ -1,7 +1,6 @@
 """Workers, shards and Ray run the same cell stages, within the same limits, to the same release."""
 
 import os
-import shutil
 import signal
 import sys
 import threading
@@ -12,12 +11,12 @@ from pathlib import Path
 import pytest
 
 import vct107
-from support.hosts import Answer, Server, calls_during_pauses, most_at_once, picture
-from support.models import save_tiny_dinov2
+from support.hosts import Answer, Server, calls_during_pauses, most_at_once
 from support.services import World, shots
 from support.sources import workspace_on
 from support.spreading import (
     Forked,
+    assert_built_alike,
     ended,
     ray_cluster,
     shards,
@@ -26,7 +25,7 @@ from support.spreading import (
     wait_for,
     watching_imports,
 )
-from support.workspaces import build, cli, cli_here, contents, funnel, write_recipe
+from support.workspaces import build, cli, cli_here, funnel, write_recipe
 from vct107.executors import ExecutorConfig, Shard
 from vct107.executors.ray_cluster import task_resources
 from vct107.net.client import RetryableError
@@ -50,40 +49,8 @@ if "--multiprocessing-fork" in sys.argv:
 """
 
 
-@pytest.fixture(scope="module")
-def _site(tmp_path_factory):
-    """Six cells of URLs, each with two of one placeholder, and the workspace that one process builds."""
-    folder = tmp_path_factory.mktemp("site")
-    with Server() as server:
-        world = World(server, shots(["cat", "dog"], (2010, 2011, 2012), 20))
-        root = workspace_on(
-            "manifest",
-            folder / "fresh",
-            world,
-            download={"per_host": 2},
-            embed={"model": str(save_tiny_dinov2(folder / "tiny", width=64, layers=2))},
-            dedup={"threshold": 1, "leak_threshold": 1},
-            cluster={"min_owners": 4},
-        )
-        slow = {shot.id: Answer(shot.data, delay_s=0.02) for shot in world.shots}
-        world.special = slow | {shot.id: Answer(picture(7)) for shot in world.shots[::10]}
-        assert build(shutil.copytree(root, folder / "alone"))["download"]["rejected"] == {"placeholder": 12}
-        yield folder, world
-
-
-@pytest.fixture
-def site(_site, request):
-    folder, world = _site
-    world.server.respond, world.server.log = world, []
-    return shutil.copytree(folder / "fresh", folder / request.node.name), world.server
-
-
 def assert_as_one_process(root, server):
-    alone = root.parent / "alone"
-    assert contents(root / "release") == contents(alone / "release")
-    assert funnel(root) == funnel(alone)
-    for cell, twin in zip(*(WorkspaceFolder.open(r).cells() for r in (root, alone)), strict=True):
-        assert cell.record("cluster") == twin.record("cluster")  # It covers every distance, to the last bit.
+    assert_built_alike(root, root.parent / "alone")
     assert Counter(Counter(call.path for call in server.log).values()) == {1: PHOTOS}
     assert most_at_once(server.log) == 2
 
@@ -128,12 +95,11 @@ def test_three_shards_start_on_a_fresh_workspace_and_a_plain_build_finishes(site
 @pytest.mark.acceptance
 def test_ray_gives_the_same_release_although_a_node_is_killed_mid_stage(site):
     root, server = site
-    build(root, "collect")
+    build(root, "download")
     locks = WorkspaceFolder.open(root).locks
     with ray_cluster() as (environment, kill_node):
         with locks.named("encoders"):  # Each node's first task of embed stops here, with its cell in hand.
             running = start("build", root, "--executor", "ray", env=environment)
-            wait_for(lambda: funnel(root)["download"]["rejected"] == {"placeholder": 12}, running)
             wait_for(lambda: len(list(root.glob("store/locks/worker-*"))) == 2, running)
             assert funnel(root)["embed"]["kept"] == 0
             kill_node()

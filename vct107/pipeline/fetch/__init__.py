@@ -65,7 +65,7 @@ def fetch(
     if workspace.recipe.embed.model != foreign.index.model:
         notice(f"This copy embeds with {workspace.recipe.embed.model}, unlike the release. See --model.")
     with suppress(OutstandingError):  # The second half raises it, after embedding what did arrive.
-        build(workspace, STAGE_NAMES[:2], quiet=True, **flags)
+        build(workspace, STAGE_NAMES[:2], quiet=True, embed_follows=True, **flags)
     job = BuildJob(workspace)
     report = describe_fetch(job)
     if on_report:
