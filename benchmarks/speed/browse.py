@@ -1,15 +1,19 @@
 """Time Browse in Chromium, in the workspace of `annotation.py`: 78,000 clusters of 60 photos.
 
-    python benchmarks/speed/browse.py [--rounds 10] [--clusters 78000]
+    python benchmarks/speed/browse.py [--rounds 10] [--clusters 78000] [--no-browser]
 
 Each round has a new browser context and two classes that the server has not read yet. A time runs from the
 click until a frame is painted with 30 pictures in place. The cells are hard links to one cell's files.
+The server's share is timed as well, in CPU time, which other jobs on the machine hardly distort.
 """
 
 import argparse
 import os
+import re
 import shutil
+import sys
 import tempfile
+import time
 from collections import defaultdict
 from pathlib import Path
 
@@ -23,6 +27,8 @@ from vct107.labels.worklist import WORKLIST
 from vct107.stages.collect_sort import SCHEMA
 from vct107.store.cell import KEPT, Cell, stage_table
 from vct107.workspace.folder import WorkspaceFolder
+from vct107_app.browse.messages import BrowseRequest, ImageRef, Query
+from vct107_app.browse.service import BrowseService
 from vct107_app.exchange import open_service
 
 SPACE = "0" * 64
@@ -124,18 +130,52 @@ def measure(root: Path, rounds: int) -> None:
         for number in range(rounds):
             for name, time_ms in one_round(browser, url, number, token).items():
                 times_ms[name].append(time_ms)
+    report("In Chromium", times_ms)
+
+
+def measure_server(root: Path, rounds: int) -> None:
+    """Time each screen with its 30 pictures."""
+    times_ms = defaultdict(list)
+    with (service := open_service(root)).log:
+        service.warm_up()
+        browse = BrowseService(service)
+        for label in (f"class {number:03}" for number in range(rounds)):
+            (first,) = service.workspace.cell(label, YEARS[0]).table(WORKLIST).slice(0, 1).to_pylist()
+            near = ImageRef(label=label, year=YEARS[0], id=first["id"], sha256=first["sha256"])
+            queries = {
+                "open Browse": Query(label=label),
+                "next screen": Query(label=label, page=1),
+                "across periods": Query(label=label, view="periods"),
+                "neighbours in its class": Query(label=label, view="neighbours", near=near),
+            }
+            for name, query in queries.items():
+                started = time.process_time()
+                html = browse.handle(BrowseRequest(annotator="ours", query=query)).html
+                shown = re.findall(r"/api/images/(\d+)/(\w+)", html)
+                jpegs = [service.image(label, int(year), short_hash) for year, short_hash in shown]
+                times_ms[name].append(1000 * (time.process_time() - started))
+                if sum(map(bool, jpegs)) != 30:
+                    sys.exit(f"{name} did not show 30 pictures.")
+    report("The server's CPU time", times_ms)
+
+
+def report(title: str, times_ms: dict[str, list[float]]) -> None:
+    print(f"{title}:")
     for name, times in times_ms.items():
-        print(f"{name}: {np.median(times):.0f} ms (median of {rounds}), {max(times):.0f} ms at most")
+        print(f"  {name}: {np.median(times):.0f} ms (median of {len(times)}), {max(times):.0f} ms at most")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--rounds", type=int, default=10)
     parser.add_argument("--clusters", type=int, default=78_000)
+    parser.add_argument("--no-browser", action="store_true")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         make_built_workspace(Path(folder), arguments.clusters)
-        measure(Path(folder), arguments.rounds)
+        measure_server(Path(folder), arguments.rounds)
+        if not arguments.no_browser:
+            measure(Path(folder), arguments.rounds)
 
 
 if __name__ == "__main__":

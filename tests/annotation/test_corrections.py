@@ -194,6 +194,20 @@ def test_a_doubted_test_image_leaves_only_by_a_blind_vote(annotated):
     assert not work(annotated)
 
 
+def test_a_vote_that_is_taken_back_after_a_build_is_blind_again(annotated):
+    before, row = released(annotated), rows_of(annotated, "test")[0]
+    with browsing(annotated, "a", "b", "c") as (a, b, c):
+        a.correct("doubt", row)
+        b.vote(struck=[row["id"]])
+        build(annotated)
+        assert "voted down" in c.look(opened=ref(row)).text
+        b.look(b.look(view="corrections").action("undo"))
+        assert "voted down" not in c.look(opened=ref(row)).text.lower()
+        assert row["id"] in {*b.vote()} & {*c.vote()}
+    build(annotated)
+    assert released(annotated) == before
+
+
 def test_only_its_author_or_the_lead_takes_a_correction_back(trusted):
     row = rows_of(trusted, "train")[0]
     with browsing(trusted, "a", "b", "c") as (lead, b, c):

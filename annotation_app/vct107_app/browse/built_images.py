@@ -108,7 +108,15 @@ class BuiltImages:
         is_hidden = pc.or_(pc.is_in(table["id"], ids), pc.is_in(hashes, self._flagged_hashes))
         is_hidden = pc.or_(is_hidden, pc.is_in(table["outcome"], _texts(NEVER_SHOWN)))
         is_hidden = pc.or_(is_hidden, pc.is_in(table["keeper"], table["id"].filter(is_hidden)))
-        return table.filter(pc.invert(is_hidden))
+        return self._with_votes_taken_back(table.filter(pc.invert(is_hidden)))
+
+    def _with_votes_taken_back(self, table: pa.Table) -> pa.Table:
+        """Show a doubted image as a test image again once the no that a build took in has been taken back."""
+        doubts = self.corrections.doubts.values()
+        ids = _texts([doubt.id for doubt in doubts if self.corrections.status(doubt) != "voted_down"])
+        is_back = pc.and_(pc.is_in(table["id"], ids), pc.equal(table["outcome"], "voted_down"))
+        table = _with(table, "side", pc.if_else(is_back, "test", table["side"]))
+        return _with(table, "outcome", pc.if_else(is_back, KEPT, table["outcome"]))
 
     def _in_open_votes(self, label: str, year: int) -> list[str]:
         queue = self._work_queue

@@ -1,6 +1,8 @@
 """Turn what a person does in Browse into corrections, and deal the blind votes on doubted test images."""
 
 import time
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from vct107.labels.correction_log import CorrectionLog
@@ -66,20 +68,14 @@ class Corrector(NamedTuple):
             elif place in votes.struck and doubt is None:
                 self._store(uid, image, action="doubt")
 
-    def doubts_to_vote_on(self) -> list[Correction]:
-        corrections = self.built.corrections
-        return [doubt for doubt in corrections.doubts.values() if corrections.may_vote(self.annotator, doubt)]
+    def has_votes_to_give(self) -> bool:
+        return any(self._to_vote_on())
 
     def vote_sheet(self) -> list[Image]:
         """Return a few doubted test images of one class, mixed with others so that nobody knows which."""
-        doubted: list[Image] = []
-        for doubt in self.doubts_to_vote_on():
-            if len(doubted) < _DOUBTED_PER_SHEET and (not doubted or doubt.label == doubted[0]["label"]):
-                image = image_of(self.built, doubt)
-                if image and self.side_of(image) == "test":
-                    doubted.append(image)
-        if not doubted:
+        if not (doubted := [*islice(self._to_vote_on(), _DOUBTED_PER_SHEET)]):
             return []
+        doubted = [image for image in doubted if image["label"] == doubted[0]["label"]]
 
         def lot(image: Image) -> str:
             return digest(doubted[0]["id"], image["id"])
@@ -87,6 +83,14 @@ class Corrector(NamedTuple):
         tested = self.built.rows(filtered(self.built.of_class(doubted[0]["label"]), side="test"))
         others = sorted((image for image in tested if not self._doubt_of(image)), key=lot)
         return sorted([*doubted, *others][:IMAGES_PER_SHEET], key=lambda image: image["sha256"])
+
+    def _to_vote_on(self) -> Iterator[Image]:
+        """Yield the test images that wait for this person's vote, class by class."""
+        corrections = self.built.corrections
+        for doubt in sorted(corrections.doubts.values(), key=lambda doubt: doubt.label):
+            image = corrections.may_vote(self.annotator, doubt) and image_of(self.built, doubt)
+            if image and self.side_of(image) == "test":
+                yield image
 
     def _doubt_of(self, image: Image) -> Correction | None:
         return self.built.corrections.doubts.get((image["id"], image["sha256"]))
