@@ -48,6 +48,24 @@ def take_turns(
     return Timed(seconds), answers
 
 
+def cpu_seconds(work: Callable[[], _Answer]) -> tuple[float, _Answer]:
+    """Return the CPU time that this process spends on some work, and the answer."""
+    started = time.process_time()
+    answer = work()
+    return time.process_time() - started, answer
+
+
+def print_growth(seconds_by_size: Mapping[str, Mapping[str, float]]) -> None:
+    """Print each step's CPU time at each size, and the last size's over the first's."""
+    runs = list(seconds_by_size.values())
+    rows = [
+        [step, *(f"{run[step]:.2f} s" for run in runs), f"{runs[-1][step] / runs[0][step]:.1f}"]
+        for step in runs[0]
+    ]
+    print(hardware())
+    print_table(["CPU time", *seconds_by_size, "times as long"], rows, align="l" + "r" * (len(runs) + 1))
+
+
 def require(agrees: bool, what: str) -> None:
     if not agrees:
         raise SystemExit(f"The answers disagree: {what}.")

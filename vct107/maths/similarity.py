@@ -70,3 +70,22 @@ def near_any(
             scores = unit(embeddings[start : start + step]) @ others.T
             near[start : start + step] = scores.max(axis=1) >= threshold - _ROUNDING
     return near
+
+
+def rows_near(
+    unit_embeddings: NDArray[np.float32], rows: Sequence[int], others: Sequence[int], threshold: float
+) -> list[int]:
+    """Return those of `rows` whose cosine to one of `others`, but for themselves, reaches `threshold`."""
+    if not len(others):
+        return []
+    own, theirs = np.asarray(rows, np.intp), np.asarray(others, np.intp)
+    column_of = np.full(len(unit_embeddings), -1)
+    column_of[theirs] = np.arange(len(theirs))
+    unit_others, step = unit_embeddings[theirs], max(1, _SCORES_AT_ONCE // len(theirs))
+    near = []
+    for start in range(0, len(own), step):
+        block = own[start : start + step]
+        scores, is_among_others = unit_embeddings[block] @ unit_others.T, column_of[block] >= 0
+        scores[is_among_others, column_of[block[is_among_others]]] = -np.inf
+        near += block[scores.max(axis=1) >= threshold - _ROUNDING].tolist()
+    return near

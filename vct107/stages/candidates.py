@@ -8,7 +8,7 @@ from itertools import compress, groupby
 import numpy as np
 
 from vct107.maths.partition import TEST, TRAIN, Candidate, Rules
-from vct107.maths.similarity import near_any
+from vct107.maths.similarity import near_any, rows_near, unit
 from vct107.maths.sized_split import SizedRules, SizedSplit, sized_split
 from vct107.stages.base import BuildJob
 from vct107.store.cell import Cell
@@ -33,6 +33,7 @@ class Candidates:
             self.rules = SizedRules(test_share, split.owner_disjoint, recipe.seed)
         self.cells_of = {label: list(group) for label, group in groupby(cells, lambda cell: cell.label)}
         self.released = Ledger(job.workspace).sides()
+        self._last_read: dict[str, np.ndarray] = {}  # One class's embeddings, of unit length.
 
     def of(self, label: str) -> dict[Cell, list[Candidate]]:
         """Return the candidates of a class, by cell.
@@ -67,13 +68,12 @@ class Candidates:
         return sized_split(classes, rules, self.near, self.released.of_owners(by_majority=True))
 
     def near(self, label: str, rows: Sequence[int], others: Sequence[int]) -> Collection[int]:
-        embeddings = np.concatenate(
-            [part for cell in self.cells_of[label] if len(part := self._cell_embeddings(cell))]
-        )
-        hits = near_any(
-            embeddings[list(rows)], embeddings[list(others)], self._job.recipe.dedup.leak_threshold
-        )
-        return list(compress(rows, hits))
+        if label not in self._last_read:
+            self._last_read.clear()  # Only one class is in memory at a time.
+            self._last_read[label] = np.concatenate(
+                [unit(part) for cell in self.cells_of[label] if len(part := self._cell_embeddings(cell))]
+            )
+        return rows_near(self._last_read[label], rows, others, self._job.recipe.dedup.leak_threshold)
 
     def _copied_sides(
         self, cell: Cell, ids: list[str], gone: dict[str, np.ndarray]
@@ -96,7 +96,7 @@ class Candidates:
         parts = defaultdict(list)
         if not self.released:
             return {}
-        for cell in self._job.workspace.stored_cells(label) + self._under_earlier_names(present):
+        for cell in self._stored_cells(label, present):
             embeddings = EmbeddingPacks(cell, self._job.encoder_spec.key)
             gone = self.released.of("sha256", embeddings.known() - present)
             for side in (TRAIN, TEST):
@@ -104,23 +104,27 @@ class Candidates:
                     parts[side].append(embeddings.read(sha256s))
         return {side: np.concatenate(vectors) for side, vectors in parts.items()}
 
-    def _under_earlier_names(self, present: set[str]) -> list[Cell]:
-        """Return the cells of the vanished labels that had some of these images."""
-        return [cell for cells, sample in self._vanished if not present.isdisjoint(sample) for cell in cells]
+    def _stored_cells(self, label: str, present: set[str]) -> list[Cell]:
+        """Return a class's cells on disk, and those of the vanished labels that had some of its images."""
+        earlier = {name for sha256 in present & self._vanished.keys() for name in self._vanished[sha256]}
+        label_hashes = [self._job.workspace.cell(label, 0).label_hash, *sorted(earlier)]
+        return [cell for label_hash in label_hashes for cell in self._stored.get(label_hash, [])]
 
     @cached_property
-    def _vanished(self) -> list[tuple[list[Cell], set[str]]]:
-        """Return the cells of each label that has left the source, with a sample of their images."""
-        workspace, key = self._job.workspace, self._job.encoder_spec.key
-        in_use = {workspace.cell(label, 0).label_hash for label in self.cells_of}
-        vanished = []
-        for label_hash, group in groupby(workspace.stored_cells(), lambda cell: cell.label_hash):
-            if label_hash not in in_use:
-                cells = list(group)
-                sample = {
-                    sha256 for cell in cells for sha256 in sorted(EmbeddingPacks(cell, key).known())[:50]
-                }
-                vanished.append((cells, sample))
+    def _stored(self) -> dict[str, list[Cell]]:
+        """Return the cells on disk, by their label's hash."""
+        cells = self._job.workspace.stored_cells()
+        return {name: list(group) for name, group in groupby(cells, lambda cell: cell.label_hash)}
+
+    @cached_property
+    def _vanished(self) -> dict[str, set[str]]:
+        """Return the hashes of the labels that have left the source, by a sample of their images."""
+        in_use = {self._job.workspace.cell(label, 0).label_hash for label in self.cells_of}
+        vanished = defaultdict(set)
+        for label_hash in self._stored.keys() - in_use:
+            for cell in self._stored[label_hash]:
+                for sha256 in sorted(EmbeddingPacks(cell, self._job.encoder_spec.key).known())[:50]:
+                    vanished[sha256].add(label_hash)
         return vanished
 
     def _cell_embeddings(self, cell: Cell) -> np.ndarray:

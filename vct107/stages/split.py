@@ -8,7 +8,8 @@ from typing import Any
 import pyarrow as pa
 
 from vct107.labels.review import struck_before_the_split
-from vct107.maths.partition import TEST, TRAIN, Candidate, Partition, Rules, Shortfall, partition
+from vct107.maths.partition import TEST, TRAIN, Candidate, Partition, Rules, Shortfall
+from vct107.maths.quota_split import partition
 from vct107.maths.sized_split import SizedRules, SizedSplit
 from vct107.stages.base import BuildJob, StageOutput, TableStage
 from vct107.stages.candidates import Candidates

@@ -1,10 +1,14 @@
 import random
 from collections import Counter
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vct107.maths.partition import Candidate, Rules, Shortfall, partition
+from support.plain_split import plain_partition
+from vct107.maths import quota_split
+from vct107.maths.partition import Candidate, Rules, Shortfall
+from vct107.maths.quota_split import partition
 
 
 def rules(years=(2010,), test=2, train=2, disjoint=True, seed=0):
@@ -110,3 +114,57 @@ def test_the_seed_changes_the_draw():
     classes = {"a": by_owners([None] * 50)}
     draws = {tuple(partition(classes, rules(seed=seed), no_copies, {}).outcomes["a"]) for seed in range(5)}
     assert len(draws) == 5
+
+
+def crowded_classes(rng, size, released):
+    """Classes of which many fall short, with near copies. A share of their photos has an earlier side."""
+
+    def photo(label, year, n):
+        owner = None if rng.random() < 0.1 else f"owner{int(rng.random() ** 2 * 12 * size)}"
+        side = rng.choice(["train", "test"]) if rng.random() < released else None
+        copies = frozenset([rng.choice(["train", "test"])] if rng.random() < released / 3 else [])
+        return Candidate(f"{label}-{year}-{n}", year, owner, side, copies, testable=rng.random() < 0.9)
+
+    classes = {
+        f"class{code}": [photo(code, year, n) for year in (2010, 2011) for n in range(rng.randint(8, 13))]
+        for code in range(size)
+    }
+    scenes = {label: [rng.randrange(100) for _ in photos] for label, photos in classes.items()}
+
+    def near(label, rows, others):
+        scene = scenes[label]
+        return [row for row in rows if any(scene[row] == scene[other] for other in others if other != row)]
+
+    return classes, near
+
+
+@pytest.mark.parametrize("released", [0, 0.15])
+@pytest.mark.parametrize("disjoint", [True, False])
+def test_the_split_is_that_of_choosing_anew_after_each_dropped_class(released, disjoint):
+    dropped = 0
+    for seed in range(15):
+        rng = random.Random(seed)
+        classes, near = crowded_classes(rng, 15, released)
+        owner_sides = {
+            f"owner{n}": rng.choice(["train", "test"]) for n in range(180) if rng.random() < released
+        }
+        struck = {(label, 2010): 1 for label in classes if rng.random() < released}
+        settings = Rules((2010, 2011), 3, 5, disjoint, seed, struck)
+        result = partition(classes, settings, near, owner_sides)
+        assert result == plain_partition(classes, settings, near, owner_sides)
+        dropped += len(result.dropped)
+    assert 15 < dropped < 200
+
+
+def test_the_work_for_a_class_does_not_grow_with_the_classes_that_are_dropped(monkeypatch):
+    turns, choose_test = [], quota_split._ClassSplit.choose_test
+    monkeypatch.setattr(
+        quota_split._ClassSplit, "choose_test", lambda *given: turns.append(1) or choose_test(*given)
+    )
+    classes, near = crowded_classes(random.Random(0), 300, released=0)
+    searches = []
+    settings = rules((2010, 2011), test=3, train=5)
+    result = partition(classes, settings, lambda *asked: searches.append(1) or near(*asked), {})
+    assert len(result.dropped) > 50
+    assert len(turns) < 10 * len(classes)  # Choosing anew would take about 100 turns a class.
+    assert len(searches) < 5 * len(classes)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from support.workspaces import read_manifest, real_data
 from vct107.maths import similarity
-from vct107.maths.similarity import find_copies, near_any
+from vct107.maths.similarity import find_copies, near_any, rows_near, unit
 
 
 def at_angles(*cosines):
@@ -92,3 +92,14 @@ def test_the_second_threshold_spares_other_photographers_flowers(thresholds, dro
         copies = find_copies(vectors[cell].astype(np.float32), owners, *thresholds)
         strangers += [owners[row] != owners[copy.keeper] for row, copy in copies.items()]
     assert (len(strangers), sum(strangers)) == (dropped, for_a_strangers)
+
+
+@given(seed=st.integers(0, 10**6), scores_at_once=st.sampled_from([1, 20, 2**24]))
+def test_rows_near_others_are_those_of_brute_force_and_no_row_is_its_own_copy(seed, scores_at_once):
+    rng = np.random.default_rng(seed)
+    vectors = unit(rng.standard_normal((12, 3)))
+    rows, others = (rng.permutation(12)[: rng.integers(13)].tolist() for _ in range(2))
+    expected = [a for a in rows if any(vectors[a] @ vectors[b] >= 0.8 - 1e-6 for b in others if b != a)]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(similarity, "_SCORES_AT_ONCE", scores_at_once)
+        assert rows_near(vectors, rows, others, 0.8) == expected
