@@ -36,9 +36,17 @@ def gaps(job: BuildJob, inventory: Inventory, *, everywhere: bool = False) -> li
     if inventory.is_new:
         faults += _unlisted_losses(workspace)
     folders = {folder for path in [*inventory.changed, *inventory.gone] for folder in path.parents}
-    for cell in cells:
-        if everywhere or cell.folder in folders:
-            faults += _in_cell(job, cell)
+    changed = [cell for cell in cells if everywhere or cell.folder in folders]
+    downloaded = {cell: record for cell in changed if (record := cell.record("download"))}
+    # Both are asked once, since they read the list of all cells.
+    embedded = embed.STAGE.records(job, downloaded) if downloaded else {}
+    has_encoder = bool(embedded and (job.precomputed or job.pinned.is_resolved))
+    for cell in changed:
+        faults += _in_cell(cell)
+        if cell in embedded and has_encoder:
+            faults += _lacking_embeddings(job, cell)
+        elif cell in embedded:
+            faults.append(Fault(store / "encoders.json", IS_MISSING))
     return faults
 
 
@@ -82,10 +90,10 @@ def _unlisted_losses(workspace: WorkspaceFolder) -> Iterator[Fault]:
         yield Fault(ledger.next_path if ledger.path.exists() else ledger.path, IS_MISSING)
 
 
-def _in_cell(job: BuildJob, cell: Cell) -> Iterator[Fault]:
+def _in_cell(cell: Cell) -> Iterator[Fault]:
     if cell.is_frozen and cell.record(WORKLIST) and not cell.record("cluster"):
         yield Fault(cell.path("cluster"), IS_MISSING)
-    if (downloaded := cell.record("download")) is None:
+    if cell.record("download") is None:
         return
     if lacking := images_lacking(cell):
         yield Fault(cell.folder / "pictures", f"lacks {count(len(lacking), 'image')}")
@@ -93,14 +101,9 @@ def _in_cell(job: BuildJob, cell: Cell) -> Iterator[Fault]:
     failed = {row["id"] for row in outcomes if row["outcome"] != KEPT}
     if failed and not read_failures(cell) and failed - ImagePacks(cell).arrivals().keys() and not lacking:
         yield Fault(cell.folder / "losses.json", IS_MISSING)
-    if embed.STAGE.records(job, {cell: downloaded}):
-        yield from _lacking_embeddings(job, cell)
 
 
 def _lacking_embeddings(job: BuildJob, cell: Cell) -> Iterator[Fault]:
-    if not (job.precomputed or job.pinned.is_resolved):
-        yield Fault(job.workspace.store / "encoders.json", IS_MISSING)
-        return
     key, kept = job.encoder_spec.key, cell.kept("embed", download=["sha256"])["sha256"].to_pylist()
     if lacking := {*kept} - EmbeddingPacks(cell, key).known():
         yield Fault(cell.folder / "embeddings" / key, f"lacks {count(len(lacking), 'embedding')}")

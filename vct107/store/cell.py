@@ -63,12 +63,16 @@ def stream_digest(tables: Iterable[pa.Table]) -> str:
 def in_parts(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
     """Yield the rows of some tables, `size` at a time. No part is empty."""
     held: list[pa.Table] = []
+    held_rows = 0
     for table in tables:
-        rows = pa.concat_tables([*held, table])
-        whole = rows.num_rows - rows.num_rows % size
-        yield from (rows.slice(start, size) for start in range(0, whole, size))
-        held = [rows.slice(whole)] if whole < rows.num_rows else []
-    yield from held
+        held.append(table)
+        held_rows += table.num_rows
+        if held_rows >= size:  # Joining them after each table would take the square of their number.
+            rows, whole = pa.concat_tables(held), held_rows - held_rows % size
+            yield from (rows.slice(start, size) for start in range(0, whole, size))
+            held, held_rows = [rows.slice(whole)], held_rows - whole
+    if held_rows:
+        yield pa.concat_tables(held)
 
 
 @dataclass(frozen=True)

@@ -42,3 +42,10 @@ def test_a_release_in_many_files_has_the_same_id_rows_and_card(embedded, referen
     )
     cli("remove", embedded, "--photo", released(embedded)[5]["id"])
     assert len(released(embedded)) == len(released(reference)) - 1
+
+
+def test_small_tables_are_joined_once_and_not_after_each(monkeypatch):
+    joined, concat_tables = [], pa.concat_tables
+    monkeypatch.setattr(pa, "concat_tables", lambda tables: joined.append(1) or concat_tables(tables))
+    assert [part.num_rows for part in in_parts([pa.table({"n": [1, 2, 3]})] * 500, 1000)] == [1000, 500]
+    assert len(joined) == 2
