@@ -20,8 +20,11 @@ from vct107_bench.results.classes import in_class_order
 from vct107_bench.results.collection import Results
 from vct107_bench.results.comparing import gains_in_words
 from vct107_bench.results.leaderboard.formats import Leaderboard
+from vct107_bench.results.leaderboard.run_scores import RunScore, sampling_variances_of_differences
+from vct107_bench.results.page import Part, as_page
 from vct107_bench.results.protocols import Protocol, Term
 from vct107_bench.results.scoring import scored
+from vct107_bench.results.sections import Section
 from vct107_bench.statistics.estimates import Estimate, Variance
 from vct107_bench.studies.continual import run as continual_run
 from vct107_bench.studies.drift import run as drift_run
@@ -218,3 +221,32 @@ def test_in_a_browser_the_verdict_is_on_the_first_screen_and_the_page_never_scro
             if width > 1000:
                 maps = page.locator(".map .table")
                 assert maps.evaluate_all("boxes => boxes.every(box => box.scrollWidth <= box.clientWidth)")
+
+
+def test_a_page_of_many_runs_shows_the_first_maps_and_every_run_keeps_its_figure(studies):
+    runs = [studies[0].model_copy(update={"method": f"probe-{n}", "predictions": None}) for n in range(20)]
+    board = board_of(runs)
+    page = board.render("html")
+    assert page.count('<div class="maps">') == 1 + 12
+    assert "leaves out 7 figures here" in page
+    assert "the first 10 of 20 runs" in page
+    assert len(board.results._plots()) == 20 + 1
+
+
+def test_a_page_of_many_sections_draws_sixty_figures_and_the_first_of_each(monkeypatch):
+    drawn = []
+    monkeypatch.setattr(Plot, "svg_for_page", lambda plot: drawn.append(plot.name) or b"")
+    sections = [Section(str(n), evidence=[Plot(f"{n}-{k}", "", None) for k in range(3)]) for n in range(40)]
+    as_page("", [Part(each.title, each, PERIOD_MATRIX, False, False) for each in sections])
+    assert {*drawn} == {f"{n}-0" for n in range(40)} | {f"{n}-1" for n in range(20)}
+
+
+def test_all_pairs_of_a_board_have_the_variances_of_each_pair_alone():
+    rng = np.random.default_rng(0)
+    cells, owners, ways = rng.integers(4, size=90), rng.integers(30, size=90), rng.random((2, 90))
+    ways[1, :20] = 0
+    scores = [RunScore(None, ways[n % 2] * rng.random(90), ways[n % 2], cells, owners) for n in range(5)]
+    variances = sampling_variances_of_differences(scores)
+    assert len(variances) == 10
+    for (first, second), variance in variances.items():
+        assert variance == pytest.approx(scores[first].sampling_variance_of_difference(scores[second]))

@@ -1,14 +1,18 @@
 """The leaderboard's web page: the answers, then the evidence, then the boards."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+from vct107.utils.console import count
+from vct107_bench.results.blocks import Block, Plot
 from vct107_bench.results.glossary import COMMON_TERMS
 from vct107_bench.results.protocols import Protocol
 from vct107_bench.results.sections import Section
 from vct107_bench.results.templates import render_template
 
 _OPEN_AT_FIRST = 2  # So many sections of the evidence are unfolded.
+_MOST_FIGURES_IN_A_ROW, _MOST_FIGURES = 12, 60  # Under one title, and on the whole page.
 
 
 class Part(NamedTuple):
@@ -34,6 +38,7 @@ def summary_of(parts: Sequence[Part]) -> dict[str, Part]:
 
 def as_page(title: str, parts: Sequence[Part]) -> str:
     """Return a web page that has its figures inside, and no script."""
+    parts = _with_fewer_figures(parts)
     chapters = {
         "The evidence": [part for part in parts if not part.is_older and not part.is_board],
         "Which method scores best?": [part for part in parts if not part.is_older and part.is_board],
@@ -47,3 +52,28 @@ def as_page(title: str, parts: Sequence[Part]) -> str:
         chapters={heading: own for heading, own in chapters.items() if own},
         unfolded=[part.anchor for part in parts[:_OPEN_AT_FIRST]],
     )
+
+
+def _with_fewer_figures(parts: Sequence[Part]) -> list[Part]:
+    """Leave out the figures past the limits. Current releases go first, and the first under each title."""
+    ranked = []
+    for part in parts:
+        for blocks in [part.section.evidence, *(blocks for _, blocks in part.section.details)]:
+            plots = [block for block in blocks if isinstance(block, Plot)][:_MOST_FIGURES_IN_A_ROW]
+            ranked += [((part.is_older, position), plot) for position, plot in enumerate(plots)]
+    shown = {id(plot) for _, plot in sorted(ranked, key=lambda pair: pair[0])[:_MOST_FIGURES]}
+
+    def shortened(blocks: list[Block]) -> list[Block]:
+        kept = [block for block in blocks if not isinstance(block, Plot) or id(block) in shown]
+        if left_out := len(blocks) - len(kept):
+            kept.append(
+                f"To stay small, the page leaves out {count(left_out, 'figure')} here. "
+                "The leaderboard's --figures option writes every one."
+            )
+        return kept
+
+    def of_section(section: Section) -> Section:
+        details = [(detail, shortened(blocks)) for detail, blocks in section.details]
+        return replace(section, evidence=shortened(section.evidence), details=details)
+
+    return [part._replace(section=of_section(part.section)) for part in parts]

@@ -69,29 +69,57 @@ def owner_variance(values: ArrayLike, weights: ArrayLike, cells: Codes, owners: 
     owners : array of int of shape (n_images,)
         Each image's owner, from `owner_codes`.
     """
-    counted = np.asarray(weights, float) != 0
-    outcome, weight = np.asarray(values, float)[counted], np.asarray(weights, float)[counted]
-    cell, owner = (np.unique(codes[counted], return_inverse=True)[1] for codes in (cells, owners))
-    n_owners = int(owner.max(initial=-1)) + 1
-    if n_owners < MIN_OWNERS:
-        if n_owners == len(owner):
-            return Variance.unknown(f"it rests on {count(n_owners, 'image')}, and needs {MIN_OWNERS}")
-        return Variance.unknown(f"the images have {count(n_owners, 'owner')}, and it needs {MIN_OWNERS}")
+    sample = OwnerSample(weights, cells, owners)
+    return sample.variance(sample.totals(values))
 
-    share = _share_of_cell(np.abs(weight), cell, owner)
-    totals = np.bincount(owner, weight * _residuals(outcome, np.abs(weight), cell, share))
-    # An owner's size is the variance that they would add, if all their images of a cell fared alike.
-    image_sizes = np.abs(weight) * share * np.bincount(cell, np.abs(weight))[cell]
-    sizes = np.asarray(np.bincount(owner, image_sizes), float)
-    unseen = _UNSEEN_MISTAKES * _typical(weight**2) + _UNSEEN_OWNERS * _typical(sizes)
 
-    # Each cell's mean uses up a degree of freedom, and a few large owners leave fewer than their number.
-    used_up = np.bincount(owner, image_sizes * np.where(share < 1, share, 0)) / sizes
-    degrees_of_freedom = max(1.0, float(sizes.sum() ** 2 / (sizes**2 / (1 - used_up)).sum()))
-    # Only the part that was seen is uncertain (Satterthwaite).
-    seen = float(totals @ totals)
-    seen_share = seen / (seen + unseen)
-    return Variance(seen + unseen, degrees_of_freedom / seen_share**2 if seen_share > 1e-6 else np.inf)
+class OwnerSample:
+    """The part of `owner_variance` that does not depend on the outcomes, for many scores on one test set."""
+
+    def __init__(self, weights: ArrayLike, cells: Codes, owners: Codes) -> None:
+        self._counted = np.asarray(weights, float) != 0
+        self._weight = np.asarray(weights, float)[self._counted]
+        self._cell, self._owner = (
+            np.unique(codes[self._counted], return_inverse=True)[1] for codes in (cells, owners)
+        )
+        self._why_unknown = _too_few_owners(int(self._owner.max(initial=-1)) + 1, len(self._owner))
+        if self._why_unknown:
+            return
+        weight, cell, owner = np.abs(self._weight), self._cell, self._owner
+        self._share = share = _share_of_cell(weight, cell, owner)
+        # An owner's size is the variance that they would add, if all their images of a cell fared alike.
+        image_sizes = weight * share * np.bincount(cell, weight)[cell]
+        sizes = np.asarray(np.bincount(owner, image_sizes), float)
+        self._unseen = _UNSEEN_MISTAKES * _typical(weight**2) + _UNSEEN_OWNERS * _typical(sizes)
+        # Each cell's mean uses up a degree of freedom, and a few large owners leave fewer than their number.
+        used_up = np.bincount(owner, image_sizes * np.where(share < 1, share, 0)) / sizes
+        self._degrees_of_freedom = max(1.0, float(sizes.sum() ** 2 / (sizes**2 / (1 - used_up)).sum()))
+
+    def totals(self, values: ArrayLike) -> Floats:
+        """Return what each owner adds to a score's error. Those of two scores subtract as the scores do."""
+        if self._why_unknown:
+            return np.zeros(0)
+        outcome = np.asarray(values, float)[self._counted]
+        residuals = _residuals(outcome, np.abs(self._weight), self._cell, self._share)
+        return np.asarray(np.bincount(self._owner, self._weight * residuals), float)
+
+    def variance(self, totals: Floats) -> Variance:
+        """Return the variance of a score, from its owners' totals."""
+        if self._why_unknown:
+            return Variance.unknown(self._why_unknown)
+        # Only the part that was seen is uncertain (Satterthwaite).
+        seen = float(totals @ totals)
+        seen_share = seen / (seen + self._unseen)
+        degrees_of_freedom = self._degrees_of_freedom / seen_share**2 if seen_share > 1e-6 else np.inf
+        return Variance(seen + self._unseen, degrees_of_freedom)
+
+
+def _too_few_owners(owners: int, images: int) -> str | None:
+    if owners >= MIN_OWNERS:
+        return None
+    if owners == images:
+        return f"it rests on {count(owners, 'image')}, and needs {MIN_OWNERS}"
+    return f"the images have {count(owners, 'owner')}, and it needs {MIN_OWNERS}"
 
 
 def _share_of_cell(weight: Floats, cell: Codes, owner: Codes) -> Floats:

@@ -8,7 +8,11 @@ from statistics import median
 import numpy as np
 from scipy.special import chdtri, ndtri
 
-from vct107_bench.results.leaderboard.run_scores import RunScore, SeedScores
+from vct107_bench.results.leaderboard.run_scores import (
+    RunScore,
+    SeedScores,
+    sampling_variances_of_differences,
+)
 from vct107_bench.statistics.estimates import LEVEL, Estimate, Interval, Variance, added
 
 # One seed does not show how much a method's seeds differ. Rather than never rank it, the board takes them to
@@ -51,17 +55,14 @@ def differences_of_accuracies(scores: Sequence[RunScore]) -> Differences:
         (np.var([*each.by_seed.values()], ddof=1) for each in seeds if len(each.by_seed) > 1), default=0
     )
     of_one_seed = Variance(max(ONE_SEED_SD**2, float(largest)))
-
-    def own_variance(each: SeedScores) -> Variance:
-        return of_one_seed if each.variance().why_unknown else each.variance()
-
+    own = [of_one_seed if each.variance().why_unknown else each.variance() for each in seeds]
+    means, over_owners = [each.mean for each in seeds], sampling_variances_of_differences(scores)
     differences = {}
     for (first, second), over_seeds in _seed_variances(seeds).items():
         if over_seeds.why_unknown:
-            over_seeds = added(own_variance(seeds[first]), own_variance(seeds[second]))
-        over_owners = scores[first].sampling_variance_of_difference(scores[second])
+            over_seeds = added(own[first], own[second])
         differences[first, second] = Estimate.of(
-            seeds[first].mean - seeds[second].mean, over_owners, over_seeds
+            means[first] - means[second], over_owners[first, second], over_seeds
         )
     return differences
 

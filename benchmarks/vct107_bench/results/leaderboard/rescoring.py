@@ -1,6 +1,7 @@
 """Score stored predictions on the images that entries share."""
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -125,15 +126,17 @@ class Rescoring:
         code_of = {label: code for code, label in enumerate(dict.fromkeys(stored.label))}
         width, block = len(code_of) + 1, weighting.blocks[self._period]
 
-        def totals(labels: list[str], weight: Floats) -> Floats:
-            """Add up the weight of each label, as (blocks, labels). The last is for labels of no image."""
-            codes = np.array([code_of.get(labels[row], width - 1) for row in rows])
-            sums = np.bincount(block * width + codes, weight, len(self.periods) * width)
-            return np.asarray(sums, float).reshape(-1, width)
+        def cells(labels: list[str]) -> Indices:
+            """Number each image's block and label together. The last label stands for those of no image."""
+            codes = np.fromiter(map(code_of.get, labels, repeat(width - 1)), np.int64, len(labels))
+            return block * width + codes[rows]
 
-        level = 0.0
+        def totals(cells: Indices, weight: Floats) -> Floats:
+            return np.asarray(np.bincount(cells, weight, len(self.periods) * width), float).reshape(-1, width)
+
+        level, true_cells = 0.0, cells(stored.label)
         for model, weight in zip(models, weights, strict=True):
-            true, predicted = totals(stored.label, weight), totals(stored.predicted[model], weight)
+            true, predicted = totals(true_cells, weight), totals(cells(stored.predicted[model]), weight)
             level += ((true * predicted).sum(axis=1) / true.sum(axis=1).clip(1e-12)).sum()
         return level
 
@@ -177,9 +180,9 @@ class Rescoring:
         return outcomes
 
 
-def _rows_of(keys: list[Key], predictions: Predictions) -> list[int]:
+def _rows_of(keys: list[Key], predictions: Predictions) -> Indices:
     row_of = {key: row for row, key in enumerate(_keys(predictions))}
-    return [row_of[key] for key in keys]
+    return np.array([row_of[key] for key in keys], np.int64)
 
 
 def _keys(predictions: Predictions | None) -> list[Key]:

@@ -1,6 +1,8 @@
 """A run's score image by image and seed by seed, and the estimates that follow from it."""
 
 from collections.abc import Sequence
+from functools import cache
+from itertools import combinations
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -8,7 +10,7 @@ from numpy.typing import NDArray
 
 from vct107_bench.results.records import ResultRecord
 from vct107_bench.statistics.estimates import Estimate, Variance, added, seed_variance
-from vct107_bench.statistics.owners import Floats, is_guessing, owner_variance
+from vct107_bench.statistics.owners import Floats, OwnerSample, is_guessing, owner_variance
 
 _OUTSIDE = "outside"  # The backbone of predictions that were made elsewhere.
 
@@ -84,5 +86,29 @@ class RunScore(NamedTuple):
         return is_guessing(Estimate.of(self.seeds.mean, variance), guessing_level)
 
     def _variance_of(self, terms: Floats, weights: Floats) -> Variance:
-        values = np.divide(terms, weights, out=np.zeros_like(terms), where=weights > 0)
-        return owner_variance(values, weights, self.cells, self.owners)
+        return owner_variance(_unweighted(terms, weights), weights, self.cells, self.owners)
+
+
+def sampling_variances_of_differences(scores: Sequence[RunScore]) -> dict[tuple[int, int], Variance]:
+    """Return `sampling_variance_of_difference` for each two scores, without a pass over the images for each.
+
+    The scores of a board weigh their images in only one or two ways.
+    """
+    first_with: dict[bytes, int] = {}
+    ways = [first_with.setdefault(score.weights.tobytes(), index) for index, score in enumerate(scores)]
+
+    @cache
+    def sample_of(first: int, second: int) -> tuple[OwnerSample, list[Floats]]:
+        weights = np.maximum(scores[first].weights, scores[second].weights)
+        sample = OwnerSample(weights, scores[first].cells, scores[first].owners)
+        return sample, [sample.totals(_unweighted(score.terms, weights)) for score in scores]
+
+    variances = {}
+    for first, second in combinations(range(len(scores)), 2):
+        sample, totals = sample_of(ways[first], ways[second])
+        variances[first, second] = sample.variance(totals[first] - totals[second])
+    return variances
+
+
+def _unweighted(terms: Floats, weights: Floats) -> Floats:
+    return np.divide(terms, weights, out=np.zeros_like(terms), where=weights > 0)

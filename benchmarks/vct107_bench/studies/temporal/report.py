@@ -25,6 +25,7 @@ _METRICS = ["mean", "in_domain", "next_period", "backward", "forward", "worst", 
 _PAIRWISE = "Two periods are compared on the classes that count in both."
 _MOST_PERIODS_IN_A_TERMINAL = 12  # Of a whole matrix. With more, a terminal gets a row for each period.
 _MOST_GAPS_IN_A_TERMINAL = 22
+_MOST_CURVES = 10  # With more, their colours would repeat.
 
 
 def report(records: Sequence[ResultRecord]) -> Iterator[Block]:
@@ -143,9 +144,11 @@ def _by_method(runs: Sequence[Run]) -> Iterator[Block]:
 
 def _by_gap(runs: Sequence[Run], *, with_table: bool) -> Iterator[Block]:
     caption = "Accuracy lost against the test period's own model. Left of 0, the test period is the earlier."
+    if len(runs) > _MOST_CURVES:
+        caption += f" These are the first {_MOST_CURVES} of {len(runs):,} runs."
     is_long = not with_table or len(_losses(runs[0])) - 1 > _MOST_GAPS_IN_A_TERMINAL
     yield Detail("The loss by the time between training and test", is_long)
-    yield plot_of([run[0] for run in runs], "gap", caption, partial(_gap_plot, runs))
+    yield plot_of([run[0] for run in runs], "gap", caption, partial(_gap_plot, runs[:_MOST_CURVES]))
     if with_table:
         yield _gap_table(runs[0])
 
