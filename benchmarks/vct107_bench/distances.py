@@ -19,6 +19,7 @@ _Sample = NDArray[np.float64]
 _Gaussian = tuple[_Sample, _Sample]  # The mean, and a factor F such that F'F is the covariance.
 _MAX_OTDD_ROWS = 10_000
 _MARGINAL_ERROR = 1e-3  # Relative. The error of the returned dual value is about its square.
+_MOST_COST_OVER_REG = 200  # Up to this, the kernel exp(-cost / reg) and its scalings stay within float64.
 
 
 class NotConvergedWarning(RuntimeWarning):
@@ -158,10 +159,8 @@ def sinkhorn(X: ArrayLike, Y: ArrayLike, *, reg: float | None = None, max_iter: 
     """
     x, y = _check_samples(X, Y)
     # Translating a sample adds exactly the squared shift, and centred samples converge sooner.
-    squared_shift = centroid(x, y) ** 2
-    x, y = x - x.mean(axis=0), y - y.mean(axis=0)
-    if reg is None:
-        reg = float(x.var(axis=0).sum() + y.var(axis=0).sum()) / 10 or 1.0
+    mean_x, mean_y = x.mean(axis=0), y.mean(axis=0)
+    x, y, squared_shift = x - mean_x, y - mean_y, float(((mean_x - mean_y) ** 2).sum())
     costs = _squared_distances(x, y), _squared_distances(x, x), _squared_distances(y, y)
     return max(0.0, squared_shift + _sinkhorn_divergence(costs, reg, max_iter))
 
@@ -213,8 +212,6 @@ def otdd(
         raise InputError(f"otdd takes at most {_MAX_OTDD_ROWS:,} embeddings a side. Draw a sample.")
     a, b = _LabelledSample.of(x, x_labels), _LabelledSample.of(y, y_labels)
     costs = a.costs_to(b), a.costs_to(a), b.costs_to(b)
-    if reg is None:
-        reg = float(costs[1].mean() + costs[2].mean()) / 20 or 1.0
     return max(0.0, _sinkhorn_divergence(costs, reg, max_iter))
 
 
@@ -245,8 +242,10 @@ class _LabelledSample(NamedTuple):
         )
 
 
-def _sinkhorn_divergence(costs: tuple[_Sample, _Sample, _Sample], reg: float, max_iter: int) -> float:
+def _sinkhorn_divergence(costs: tuple[_Sample, _Sample, _Sample], reg: float | None, max_iter: int) -> float:
     """Return the Sinkhorn divergence from the cost matrices of (X, Y), (X, X) and (Y, Y)."""
+    if reg is None:
+        reg = float(costs[1].mean() + costs[2].mean()) / 20 or 1.0
     if not 0 < reg < np.inf or max_iter < 1:
         raise InputError("Sinkhorn needs a reg above 0, and a max_iter of at least 1.")
     problems = _transport(costs[0], reg, max_iter), *(_self_transport(c, reg, max_iter) for c in costs[1:])
@@ -261,6 +260,22 @@ def _sinkhorn_divergence(costs: tuple[_Sample, _Sample, _Sample], reg: float, ma
 
 def _transport(costs: _Sample, reg: float, max_iter: int) -> tuple[float, float]:
     """Solve entropic optimal transport, and return the dual value and the marginals' relative error."""
+    if costs.max() > _MOST_COST_OVER_REG * reg:
+        return _transport_in_logs(costs, reg, max_iter)
+    kernel, (n, m) = np.exp(-costs / reg), costs.shape
+    u = np.ones(n)
+    for iteration in range(max_iter):  # These are POT's steps, without its checks, which take longer.
+        v = 1 / (m * (u @ kernel))
+        u = 1 / (n * (kernel @ v))
+        if iteration % 10 == 0 or iteration == max_iter - 1:
+            error = float(np.linalg.norm(v * (u @ kernel) - 1 / m) * np.sqrt(m))
+            if error < _MARGINAL_ERROR:
+                break
+    return float(reg * (np.log(u).mean() + np.log(v).mean() + np.log(n * m))), error
+
+
+def _transport_in_logs(costs: _Sample, reg: float, max_iter: int) -> tuple[float, float]:
+    """Do as `_transport` does, many times more slowly, with a `reg` of any size."""
     from ot.bregman import sinkhorn_log  # POT imports torch, which takes seconds.
 
     a, b = (np.full(n, 1 / n) for n in costs.shape)
@@ -276,11 +291,13 @@ def _transport(costs: _Sample, reg: float, max_iter: int) -> tuple[float, float]
 def _self_transport(costs: _Sample, reg: float, max_iter: int) -> tuple[float, float]:
     """Do as `_transport` does, for a sample onto itself.
 
-    There POT's alternating updates take thousands of iterations, and averaged ones about ten.
+    There alternating updates take thousands of iterations, and averaged ones about ten. No row of the kernel
+    can vanish, since its diagonal costs nothing.
     """
-    logits, potential = -costs / reg - np.log(len(costs)), np.zeros(len(costs))
+    kernel, potential = np.exp(-costs / reg) / len(costs), np.zeros(len(costs))
+    np.fill_diagonal(kernel, 1 / len(costs))  # Whatever rounding left of that cost.
     for _ in range(max_iter):
-        step = -np.logaddexp.reduce(logits + potential, axis=1) - potential
+        step = -np.log(kernel @ np.exp(potential)) - potential
         potential += step / 2
         if (error := float(np.abs(step).max())) <= _MARGINAL_ERROR:
             break
@@ -290,9 +307,10 @@ def _self_transport(costs: _Sample, reg: float, max_iter: int) -> tuple[float, f
 def _squared_distances(x: _Sample, y: _Sample) -> _Sample:
     """Return the squared Euclidean distance between each row of `x` and each row of `y`."""
     centre = x.mean(axis=0)  # Far from the origin, the expansion below would cancel badly.
-    a, b = x - centre, y - centre
-    squared_norms = (a**2).sum(axis=1)[:, None] + (b**2).sum(axis=1)
-    costs = squared_norms - 2 * a @ b.T
+    a = x - centre
+    b = a if y is x else y - centre  # NumPy then computes only half of the product.
+    squared_norms = np.einsum("ij,ij->i", a, a)[:, None] + np.einsum("ij,ij->i", b, b)
+    costs = squared_norms - 2 * (a @ b.T)
     return np.where(costs > 1e-12 * squared_norms, costs, 0)
 
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from vct107 import InputError
+from vct107_bench import distances
 from vct107_bench.distances import NotConvergedWarning, centroid, energy, frechet, sinkhorn
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -82,3 +83,11 @@ def test_each_is_symmetric_zero_on_itself_and_clear_about_bad_input(distance):
     for bad in (Y[:, :3], Y[:0], Y * np.nan):
         with pytest.raises(InputError):
             distance(X, bad)
+
+
+@pytest.mark.parametrize("reg", [None, 0.5])
+def test_sinkhorn_gives_the_same_with_its_kernel_as_in_logarithms(reg, monkeypatch):
+    x, y = np.random.default_rng(0).normal(size=(2, 30, 5))
+    with_kernel = sinkhorn(x, y[:20], reg=reg)
+    monkeypatch.setattr(distances, "_MOST_COST_OVER_REG", 0)
+    assert with_kernel == pytest.approx(sinkhorn(x, y[:20], reg=reg), rel=1e-9)

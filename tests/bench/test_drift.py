@@ -1,6 +1,6 @@
 """The drift study finds what is planted and no more, and says so."""
 
-from itertools import islice
+from itertools import combinations, islice, pairwise
 
 import numpy as np
 import pytest
@@ -8,13 +8,14 @@ from scipy import stats
 
 from support.timelines import flowers, owned_by, planted, probe_records
 from vct107_bench.data.images import NO_TOPIC
-from vct107_bench.distances import energy
+from vct107_bench.distances import DISTANCES, energy
 from vct107_bench.results.blocks import Plot, as_markdown
 from vct107_bench.statistics.owners import owner_codes
 from vct107_bench.statistics.permutation import westfall_young
 from vct107_bench.studies.drift import run as drift_run
 from vct107_bench.studies.drift.correlations import correlate
-from vct107_bench.studies.drift.points import differs
+from vct107_bench.studies.drift.pairs import compared_pairs
+from vct107_bench.studies.drift.points import by_name, differs
 from vct107_bench.studies.drift.report import report
 from vct107_bench.studies.drift.shift import shift_test, shuffled_samples
 
@@ -175,3 +176,31 @@ def test_a_test_that_ignored_owners_would_not():
             alarms.append(shift.p_value <= 0.05)
     assert at_the_level(together)
     assert np.mean(apart) > 0.5
+
+
+@pytest.mark.parametrize("n", [*range(12), 40, 101])
+def test_each_period_is_compared_with_up_to_six_others_near_and_far(n):
+    periods = list(range(0, 2 * n, 2))
+    pairs = compared_pairs(periods)
+    assert pairs == sorted(set(pairs) & set(combinations(periods, 2)))
+    assert all(sum(period in pair for pair in pairs) == min(n - 1, 6) for period in periods)
+    assert n < 2 or {*pairwise(periods), (periods[0], periods[-1])} <= set(pairs)
+
+
+def test_many_periods_take_three_comparisons_each_among_those_that_a_class_is_in():
+    timeline = planted(periods=12, owners=15, drift=[0.5, 0, 0, 0], width=8)
+    timeline = timeline[(timeline.label != 1) | np.isin(timeline.period, (2, 4, 9))]
+    (record,) = measured(timeline, ["centroid"], images=15)
+    points = record.details["classes"]
+    assert [len(own) for own in by_name(points)] == [36, 3, 36, 36]
+    assert {point["name"] for point in points if differs(point)} == {timeline.classes[0]}
+    assert "between each period and up to 6 others" in as_markdown(report([record]))
+
+
+@pytest.mark.parametrize("distance", DISTANCES.values())
+def test_rotating_a_few_wide_embeddings_changes_no_distance(distance):
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(16, 100)).astype(np.float32)
+    vectors[1] = vectors[0]
+    shift = shift_test(distance, vectors, np.arange(16), np.arange(16) >= 8, 8, 1, rng)
+    assert shift.distance == pytest.approx(distance(vectors[:8], vectors[8:]), rel=1e-9)

@@ -182,6 +182,13 @@ SIMULATIONS = [
     ),
     Simulation(
         "`bench drift`: the conclusion",
+        "no drift, 5 classes, 8 periods",
+        partial(without_drift, owners=[[15] * 5] * 8),
+        _AT_ZERO,
+        quick_trials=0,
+    ),
+    Simulation(
+        "`bench drift`: the conclusion",
         "one of 4 classes drifts, with 40 to 6 owners a class",
         partial(one_class_drifts, owners=[[20, 40, 12, 6], [20, 10, 30, 6]], drift=1.2),
         [false_alarms(), power(0.7)],

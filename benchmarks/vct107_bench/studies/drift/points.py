@@ -1,8 +1,7 @@
-"""Measure each class and topic between each two periods: its distance, that distance's null, and its loss."""
+"""Measure each class and topic between pairs of periods: its distance, that distance's null, and its loss."""
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from vct107_bench.results.records import ResultRecord
 from vct107_bench.statistics.estimates import LEVEL
 from vct107_bench.statistics.owners import owner_codes
 from vct107_bench.statistics.permutation import Sides, holm, westfall_young
+from vct107_bench.studies.drift.pairs import compared_pairs
 from vct107_bench.studies.drift.shift import SUBSAMPLES, Shift, shift_test, shuffled_samples
 from vct107_bench.studies.drift.without_owners import shift_test_without_owners
 
@@ -65,20 +65,19 @@ class Measurer:
     ) -> None:
         self._dataset, self._distance, self._size = dataset, distance, size
         self._shuffles, self._rng = shuffles, rng
-        pairs = combinations(range(len(dataset.periods)), 2)
-        self._common = {(a, b): enough[a] & enough[b] for a, b in pairs}
+        self._pairs = [compared_pairs(np.flatnonzero(of_class).tolist()) for of_class in enough.T]
+        self._comparisons = sum(map(len, self._pairs))
         # Enough for Holm's correction to leave a p-value under the level.
-        self._most_draws = math.ceil(10 * sum(common.sum() for common in self._common.values()) / LEVEL)
+        self._most_draws = math.ceil(10 * self._comparisons / LEVEL)
 
     def classes(self, title: str, probes: Sequence[ResultRecord]) -> list[Point]:
-        """Measure each class between each two periods that have enough of it.
+        """Measure each class between the chosen pairs of the periods that have enough of it.
 
         `losses` has the relative loss of the earlier period's probe on the later, and the reverse.
         """
         dataset, points, shifts = self._dataset, [], []
-        n_pairs = np.sum([*self._common.values()], axis=0)
-        with progress(title, int(n_pairs.sum())) as advance:
-            for code in np.flatnonzero(n_pairs).tolist():
+        with progress(title, self._comparisons) as advance:
+            for code in (code for code, pairs in enumerate(self._pairs) if pairs):
                 at_home, away = _accuracies(probes, dataset.classes[code])
                 for a, b, shift in self._shifts(code):
                     losses = [_relative_loss(at_home[i, j], away[i, j]) for i, j in ((a, b), (b, a))]
@@ -94,7 +93,7 @@ class Measurer:
         return points
 
     def topics(self, by_class: Sequence[Point]) -> list[Point]:
-        """Measure each topic between each two periods, on those of its classes that both have enough of.
+        """Measure each topic between two periods, on those of its classes that were measured between them.
 
         `distance` is the mean of its classes', and `pooled` that between draws from all of them. Under two
         topics leave nothing to compare, and give no points.
@@ -102,10 +101,13 @@ class Measurer:
         topics, points = sorted({point["topic"] for point in by_class} - {NO_TOPIC}), []
         if len(topics) < 2:
             return []
-        for topic, (a, b) in product(topics, self._common):
-            point = self._point(topic, topic, a, b)
-            if own := [p for p in by_class if (p["topic"], p["periods"]) == (topic, point["periods"])]:
-                points.append(point | self._of_topic(tested_if_any(own), a, b))
+        groups: dict[tuple[str, int, int], list[Point]] = {}
+        for point in by_class:
+            a, b = map(self._dataset.periods.index, point["periods"])
+            groups.setdefault((point["topic"], a, b), []).append(point)
+        for (topic, a, b), own in sorted(groups.items()):
+            if topic != NO_TOPIC:
+                points.append(self._point(topic, topic, a, b) | self._of_topic(tested_if_any(own), a, b))
         return points
 
     def _of_topic(self, own: Sequence[Point], a: int, b: int) -> Point:
@@ -117,11 +119,11 @@ class Measurer:
         return means | {"pooled": pooled, "pooled_corrected": pooled - null if own[0]["testable"] else None}
 
     def _shifts(self, code: int) -> Iterator[tuple[int, int, Shift]]:
-        """Yield each two periods that have enough of a class, with its shift between them."""
+        """Yield each pair of periods that a class is compared in, with its shift between them."""
         of_class = self._dataset.train[self._dataset.train.label == code]
         embeddings, owners = unit_length(of_class.embeddings()), owner_codes(of_class.owner)
         has_owner, settings = of_class.owner.astype(bool), (self._size, self._shuffles)
-        for a, b in (pair for pair, common in self._common.items() if common[code]):
+        for a, b in self._pairs[code]:
             rows = np.isin(of_class.period, (a, b))
             sample, sides = embeddings[rows], of_class.period[rows] == b
             if min(has_owner[of_class.period == period].mean() for period in (a, b)) >= _MIN_SHARE_WITH_OWNER:

@@ -5,7 +5,7 @@ from vct107_bench.studies.shared.words import CORRELATION, DISTANCES, SHOTS
 
 MATCHED_SAMPLES = Protocol(
     "matched-samples",
-    version=3,
+    version=4,
     study="drift",
     metrics=("rho_loss", "rho_gap", "share_significant"),
     unscaled=tuple(

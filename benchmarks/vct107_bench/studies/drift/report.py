@@ -20,6 +20,7 @@ from vct107_bench.results.periods import left_out_detail
 from vct107_bench.results.records import ResultRecord, grouped
 from vct107_bench.studies.drift.conclusion import conclusion, deciding_record
 from vct107_bench.studies.drift.figures import has_null, has_topics, plots
+from vct107_bench.studies.drift.pairs import ALL_PAIRS_UP_TO
 from vct107_bench.studies.drift.points import Point, by_name, differs, mean_of_known, tested_if_any
 from vct107_bench.studies.drift.protocols import MATCHED_SAMPLES
 from vct107_bench.studies.shared.words import CORRELATION, DISTANCES
@@ -64,7 +65,7 @@ def report(records: Sequence[ResultRecord]) -> Iterator[Block]:
 
 def _distances(run: Sequence[ResultRecord]) -> Iterator[Block]:
     yield (
-        f"Each class is compared between each two periods, on {run[0].settings['photos']} images of each. "
+        f"Each class is compared {_pairs_in_words(run[0])}, on {run[0].settings['photos']} images of each. "
         "Means over the comparisons, and how many of those differ, allowing for their number:"
     )
     rows = []
@@ -85,6 +86,12 @@ def _distances(run: Sequence[ResultRecord]) -> Iterator[Block]:
     for record in run:
         if times := record.details["not_converged"]:
             yield f"Sinkhorn did not converge {count(times, 'time')}: some of its values are approximate."
+
+
+def _pairs_in_words(record: ResultRecord) -> str:
+    if record.protocol_version < 4 or len(record.details["periods"]) <= ALL_PAIRS_UP_TO:
+        return "between each two periods"
+    return f"between each period and up to {ALL_PAIRS_UP_TO - 1} others, near and far"
 
 
 def _distance(value: float | None) -> str:

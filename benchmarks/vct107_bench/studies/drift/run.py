@@ -1,6 +1,5 @@
 """The drift study: how far each class moves between periods, and whether that foretells a loss."""
 
-import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -21,6 +20,7 @@ from vct107_bench.results.records import ResultRecord
 from vct107_bench.studies.caching import study_cache
 from vct107_bench.studies.drift.config import DriftConfig
 from vct107_bench.studies.drift.correlations import correlations
+from vct107_bench.studies.drift.pairs import compared_pairs
 from vct107_bench.studies.drift.points import Measurer, Point, differs
 from vct107_bench.studies.drift.protocols import MATCHED_SAMPLES
 from vct107_bench.studies.drift.shift import SUBSAMPLES
@@ -52,7 +52,7 @@ class DriftStudy(PeriodStudy[DriftConfig, str]):
             trial, size = self.trial_dataset(), run.blank.settings["photos"]
             DISTANCES[unit](*np.split(unit_length(trial.train[: 2 * size].embeddings()), 2))
 
-        tests = len(dataset.classes) * math.comb(len(dataset.periods), 2)
+        tests = len(dataset.classes) * len(compared_pairs(range(len(dataset.periods))))
         work = [
             self.probe_work(_PROBE_SHOTS, preset.seeds * len(dataset.periods), shared_by="probes"),
             Work(Timed(unit, one_distance), tests * SUBSAMPLES * (1 + shuffles)),

@@ -7,7 +7,7 @@ sampling bias.
 import math
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,7 +55,11 @@ def shift_test(
     shuffles: int,
     rng: np.random.Generator,
 ) -> Shift:
-    """Measure the distance between `size` images of each side, as the mean of a few draws, and its null."""
+    """Measure the distance between `size` images of each side, as the mean of a few draws, and its null.
+
+    The distance must not change when the embeddings are rotated.
+    """
+    embeddings = _in_own_span(embeddings)
 
     def measure(assigned: Sides) -> float:
         return sum(matched(distance, embeddings, assigned, size, rng) for _ in range(SUBSAMPLES)) / SUBSAMPLES
@@ -82,6 +86,14 @@ def shuffled_samples(
             if size <= assigned.sum() <= len(assigned) - size:
                 break
         yield assigned
+
+
+def _in_own_span(embeddings: NDArray[Any]) -> NDArray[Any]:
+    """Rotate a few wide embeddings so that they need no more features than there are of them."""
+    if 2 * len(embeddings) > embeddings.shape[1]:  # The rotation would cost more than it saves.
+        return embeddings
+    triangle = np.asarray(np.linalg.qr(embeddings.T.astype(np.float64), mode="r"))
+    return np.ascontiguousarray(triangle.T)
 
 
 def _rows_by_stratum(owners: NDArray[np.intp]) -> list[NDArray[np.intp]]:
