@@ -51,6 +51,7 @@ from vct107_bench.demo.drawing.picture import draw_picture
 
 PHOTOS, CLUSTERS, YEARS, ENCODER = 3000, 50, range(2011, 2021), "drawn"
 EIGHT_OF_TEN = [True] * 8 + [False] * 2
+KEYS = {"ours": "a", "peer": "0"}  # Both accept all. Our cut would stop to ask about suggested strikes.
 LOOK_S = 0.5  # Between a row's appearing and the next key press.
 RECIPE = """\
 periods = ["2011-2020"]
@@ -148,9 +149,9 @@ def is_listening(port: int) -> bool:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def next_row_ms(page: Page) -> float:
+def next_row_ms(page: Page, key: str) -> float:
     time.sleep(LOOK_S)
-    page.keyboard.press("8")
+    page.keyboard.press(key)
     return page.evaluate("timed")
 
 
@@ -191,7 +192,7 @@ def measure(root: Path, rows: int) -> None:
             pages[name].add_init_script("localStorage['vct107-annotator'] = 'ours'")
             pages[name].goto(url, wait_until="commit")
             opens_s[name].append(pages[name].evaluate("opened") / 1000)
-        turns = [[next_row_ms(page) for page in pages.values()] for _ in range(rows)]
+        turns = [[next_row_ms(page, KEYS[name]) for name, page in pages.items()] for _ in range(rows)]
         histories_s = [history_s(browser, our_url) for _ in range(5)]
     print(f"`annotate` listens after {start_s:.1f} s.")
     print(f"History opens in {histories_s[0]:.2f} s at first, {np.median(histories_s):.2f} s (median of 5)")
