@@ -52,6 +52,8 @@ def show_audit(service: AuditService) -> None:
     """Draw the page of an audit's folder, which has one view and asks for no name."""
     st.set_page_config(page_title="Images to label · vct107", layout="wide")
     st.html(f"<style>{_read_asset('theme.css')}{_read_asset('page.css')}</style>")
+    tab = st.components.v2.component("vct107_tab", js=_read_asset("tab.js"))  # It tells of an outage.
+    tab(data={}, key=_TAB, on_name_change=lambda: None)
     mount("audit", service.token)
 
 
