@@ -135,9 +135,16 @@ def test_a_hung_server_shows_that_the_answer_is_being_saved(tab, server):
     expect(tab.page.locator("#outage")).to_be_hidden()
 
 
-def test_an_outage_is_told_in_our_words_until_it_ends(tab, server):
+def test_an_outage_is_told_in_our_words_until_it_ends(context, tab, server):
+    def advice():
+        return progress.page.evaluate("getComputedStyle(document.body, '::after').content")
+
+    progress = Tab(context, f"{server.url}/progress")
+    progress.page.wait_for_selector(".report")
     photos, before = tab.photos(), tab.struck()
     with server.stopped():
+        progress.page.wait_for_selector("body.disconnected", state="attached")
+        assert "vct107 annotate" in advice()
         tab.page.wait_for_selector("body.disconnected", state="attached")
         expect(tab.page.locator("#outage")).to_contain_text("vct107 annotate")
         expect(tab.page.locator(".stDialog")).to_have_count(0)
@@ -146,3 +153,5 @@ def test_an_outage_is_told_in_our_words_until_it_ends(tab, server):
     tab.page.wait_for_selector("body:not(.disconnected) .stApp[data-test-script-state=notRunning]")
     assert (tab.photos(), tab.struck()[1]) == (photos, not before[1])
     assert tab.text("#standing").startswith("a ·")
+    progress.page.wait_for_selector("body:not(.disconnected)", state="attached")
+    assert advice() == "none"

@@ -108,8 +108,14 @@ def test_the_page_of_a_trusted_workspace_opens_on_its_queue(trusted):
         tab = Tab(browser.new_context(), server.url, "a")
         while tab.wait() == "review":
             seen |= tab.photos()
+            other = {"boat": "tree", "tree": "boat"}[tab.text("#label")]
+            captions = [f"Looks like {other}\n{photo}" for photo in tab.photos()]
+            assert tab.page.locator("#photos .caption").all_inner_texts() == captions
+            assert tab.text("#task") == "Mislabelled?"
+            assert "test photos go unchecked" in tab.text("#instructions")
             tab.press("n")
         assert tab.text("#standing") == "a · 0 photos left to review"
+        assert tab.text("#next-command") == f"vct107 build {trusted}"
         assert not tab.errors
     assert seen == dict.fromkeys(wrong, False)
     build(trusted)

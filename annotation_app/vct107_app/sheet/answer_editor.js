@@ -3,7 +3,7 @@
 import { describeAnswer, describePast, isFlag, timeOf } from "./answer_text.js";
 import { ImageCache } from "./images.js";
 import { Marks } from "./marks.js";
-import { SheetView } from "./sheet.js";
+import { PAST_TASKS, SheetView } from "./sheet.js";
 
 export class AnswerEditor {
   /** The `PastAnswer` that is open, or null. */
@@ -24,6 +24,7 @@ export class AnswerEditor {
     this.root.classList.add("editing");
     view.show(past.screen, Marks.ofPast(past), images);
     view.write({
+      task: PAST_TASKS[past.screen.sheet.kind],
       standing: `Changing no. ${past.number.toLocaleString("en")} by ${past.annotator}`,
       last: `Stored: ${describePast(past)}`,
       versions: past.versions.map((version) => `${timeOf(version)}, ${version.by}: ${version.summary}`).join("\n"),

@@ -3,7 +3,7 @@
 import { describePast, timeOf } from "./answer_text.js";
 import { imageUrls, linkTo } from "./images.js";
 import { Marks } from "./marks.js";
-import { TASKS } from "./sheet.js";
+import { PAST_TASKS } from "./sheet.js";
 
 /** Tell of each photo of an answer whether anybody has flagged it. `flagged` is that of the `HistoryResponse`. */
 export const flaggedIn = ({ screen: { sheet } }, flagged) => sheet.shown.map((n) => flagged.includes(sheet.photos[n]));
@@ -26,7 +26,7 @@ function describe(item, past, place) {
   const latest = past.versions.at(-1);
   const texts = {
     "button kbd": place + 1,
-    ".task": TASKS[sheet.kind],
+    ".task": PAST_TASKS[sheet.kind],
     ".label": sheet.label,
     ".given": `${sheet.year} · no. ${past.number.toLocaleString("en")} by ${past.annotator} · ${timeOf(past.versions[0])}`,
     ".said": describePast(past),

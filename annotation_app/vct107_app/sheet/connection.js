@@ -6,7 +6,7 @@ const HUNG_MS = 4000;
 // A dropped tunnel never answers or fails. A request that is sent twice has the effect of once.
 const TIMEOUT_MS = 60_000;
 
-const NO_SERVER = "The server does not answer. Start `vct107 annotate` again, and this page goes on.";
+const NO_SERVER = "The server does not answer. Start “vct107 annotate” again, and this page goes on.";
 const HUNG = "The server is slow to answer. Keep this tab open, and it goes on by itself.";
 
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));

@@ -8,7 +8,9 @@ import { linkTo } from "./images.js";
 export const SETTLE_MS = 300;
 const WRAPPED = "vct107-wrapped";
 
-export const TASKS = { row: "Cluster row", vote: "Blind vote", review: "Doubtful photos" };
+const TASKS = { row: "Cluster row", vote: "Blind vote", review: "Doubtful photos" };
+// The log does not say whether a review was given in Doubtful or in Mislabelled.
+export const PAST_TASKS = { ...TASKS, review: "Review" };
 
 export class SheetView {
   screen = null;
