@@ -101,7 +101,7 @@ def test_three_annotators_make_the_release_that_their_keys_imply(tmp_path, brows
         page = team.tabs["a"].page
         page.get_by_role("link", name="Progress").click()
         expect(page.get_by_role("row", name="lamp")).to_contain_text("screened out")
-        expect(page.locator(".report")).to_contain_text("Nothing is left")
+        expect(page.locator(".report")).to_contain_text("The release is up to date")
         page.get_by_role("link", name="Agreement").click()
         agreed = {photo for photo, votes in team.votes.items() if all(votes.values())}
         share = f"{len(agreed) / len(team.votes):.1%}"
