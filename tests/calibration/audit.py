@@ -14,6 +14,7 @@ from vct107_bench.auditing.findings.examine import examine, raises_alarm
 from vct107_bench.auditing.findings.probe import score_probe
 from vct107_bench.auditing.findings.scores import Scores
 from vct107_bench.auditing.table import Predictions
+from vct107_bench.auditing.text_column import TextColumn
 
 TOLERANCE = 0.02
 PROBING = Probing(shots=200, repeats=4)
@@ -51,7 +52,9 @@ def steady_trial(rng, accuracy, **log):
 def shuffled_trial(rng):
     table = simulated_log(rng, with_a_collapse(6, 3))
     order = rng.permutation(len(table))
-    return without_a_loss(examined(replace(table, period=table.period[order], date=table.date[order]), rng))
+    return without_a_loss(
+        examined(replace(table, period=table.period[order], date=table.date.take(order)), rng)
+    )
 
 
 def cameras_trial(rng):
@@ -93,7 +96,7 @@ def reruns_trial(rng, months_each, loss=0.0):
     alarms = []
     for now in range(months_each, months_each + 24):
         kept = log.period <= now
-        table = table_of(log.label[kept], log.period[kept] // months_each, date=log.date[kept])
+        table = table_of(log.label[kept], log.period[kept] // months_each, date=log.date.take(kept))
         scores = Scores(table, replace(log.logged, predicted=log.logged.predicted[kept]), 0)
         alarms.append(raises_alarm(scores, [scores.loss(scores.last)], TOLERANCE))
     return {"any alarm": any(alarms)}
@@ -102,7 +105,9 @@ def reruns_trial(rng, months_each, loss=0.0):
 def slices_trial(rng):
     table = simulated_log(rng, steady(2, 5), images=600)
     columns = {name: rng.choice(list("abcdef"), len(table)).astype(object) for name in ("camera", "site")}
-    findings = examined(replace(table, columns=columns), rng)
+    findings = examined(
+        replace(table, columns={name: TextColumn.of(each) for name, each in columns.items()}), rng
+    )
     return {
         "any clear loss": any(each.has_lost for each in findings.slices),
         "coverage": covers(findings.slices[rng.integers(12)].loss.interval(), 0),

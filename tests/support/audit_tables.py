@@ -5,7 +5,9 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from vct107.utils.periods import Calendar
+from vct107_bench.auditing.dates import Dates
 from vct107_bench.auditing.table import NO_LABEL, AuditTable, Predictions
+from vct107_bench.auditing.text_column import TextColumn
 
 REAL_PERIODS = {
     "arcade": ["1975-1986", "1987-1992", "1993-2006"],
@@ -22,13 +24,13 @@ def table_of(label, period, owner=None, **fields):
     """Return a table of monthly periods. Labels, periods and owners are numbers."""
     label, period = np.asarray(label), np.asarray(period)
     periods = fields.pop("periods", None) or months(period.max() + 1)
-    nothing = np.full(len(label), None, object)
+    nothing = TextColumn.empty(len(label))
     defaults = {
         "name": "simulated",
         "classes": [f"class {number:03}" for number in range(label.max() + 1)],
-        "id": np.array([f"image-{row}" for row in range(len(label))], object),
-        "date": np.array(months(period.max() + 1), object)[period],
-        "owner": nothing if owner is None else np.array([f"owner-{each}" for each in owner], object),
+        "id": TextColumn.of(f"image-{row}" for row in range(len(label))),
+        "date": Dates.of(months(period.max() + 1)).take(period),
+        "owner": nothing if owner is None else TextColumn.of(f"owner-{each}" for each in owner),
         "path": nothing,
         "is_trained_on": np.zeros(len(label), bool),
         "is_handpicked": np.zeros(len(label), bool),
@@ -77,9 +79,9 @@ def real_table(folder):
         name=folder.name,
         classes=classes.tolist(),
         periods=periods,
-        id=rows["id"].to_numpy(object),
-        date=rows["uploaded"].to_numpy(object),
-        path=rows["path"].to_numpy(object),
+        id=TextColumn.of(rows["id"]),
+        date=Dates.of(rows["uploaded"]),
+        path=TextColumn.of(rows["path"]),
         embeddings=np.load(folder / "dinov2-small.npy")[rows.index].astype(np.float32),
         readers=[(folder / path).read_bytes for path in rows["path"]],
     )

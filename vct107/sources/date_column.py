@@ -31,22 +31,27 @@ class DateColumn:
         if not self._order:
             self._orders &= _possible_orders(text)
 
-    def read(self, text: str, position: str, year: str | None) -> tuple[str | None, str | None]:
-        """Return the ISO date, or else what is wrong with it. `year` is the row's in a column of years."""
+    def read(
+        self, text: str, position: str, year: str | None, rows: int = 1
+    ) -> tuple[str | None, str | None]:
+        """Return the ISO date of some rows, or else what is wrong with it.
+
+        `position` is that of the first, and `year` is theirs in a column of years.
+        """
         try:
             date = _read_date(text, self._orders, self._heading)
         except ValueError as error:
             if self._order and self._order not in _possible_orders(text):
                 # The order is then likely wrong for the dates that can be read in it, too.
                 raise InputError(f"{self._table_name}, {position}: {error}.") from error
-            self.unreadable += 1
+            self.unreadable += rows
             if len(self.first_faults) < 5:
                 self.first_faults.append((position, str(error)))
             return None, f"{position}: {error}"
         if date:
-            self.readable += 1
-            self.without_month += len(date) == 4 and needs_order(text)
-            self._in_another_year += bool(year) and year != date[:4]
+            self.readable += rows
+            self.without_month += rows * (len(date) == 4 and needs_order(text))
+            self._in_another_year += rows * (bool(year) and year != date[:4])
         return date, None
 
     @property

@@ -28,7 +28,7 @@ from vct107.utils.settings import clean_text
 MISSING_VALUES = {"NA", "<NA>", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N"}
 ROUNDED_NUMBER = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d\d")
 URL = re.compile("https?://", re.IGNORECASE)
-_FOOTER = re.compile(r"(?:grand |sub)?totals?:?|sum:?|```", re.IGNORECASE)
+FOOTER = re.compile(r"(?:grand |sub)?totals?:?|sum:?|```", re.IGNORECASE)
 MAX_CELL_CHARACTERS = 2000
 
 _to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
@@ -283,7 +283,7 @@ def is_footer(record: Record, roles: Collection[str]) -> bool:
     """Tell whether a row only sums up or closes the table. `total` may also be the class of an image."""
     if ("label" in roles) + ("uploaded" in roles) + ("path" in roles or "url" in roles) > 1:
         return False
-    return bool(_FOOTER.fullmatch(next(filter(None, map(as_text, record.cells.values())), "")))
+    return bool(FOOTER.fullmatch(next(filter(None, map(as_text, record.cells.values())), "")))
 
 
 def _differs_from_first(keys: "array[int]", values: "array[int]") -> bytes:

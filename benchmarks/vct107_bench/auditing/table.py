@@ -2,11 +2,14 @@
 
 import hashlib
 import io
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from vct107.encoder.spec import EncoderSpec
@@ -14,8 +17,10 @@ from vct107.maths.similarity import find_copies
 from vct107.utils.errors import Vct107Error
 from vct107.utils.images import open_image
 from vct107.workspace.recipe import DedupSettings
+from vct107_bench.auditing.dates import Dates
+from vct107_bench.auditing.text_column import TextColumn
 from vct107_bench.data.stores import Reader, Texts
-from vct107_bench.statistics.owners import owner_codes
+from vct107_bench.statistics.owners import numbered
 
 NO_LABEL = -1
 ABSTAINED = -1
@@ -23,6 +28,13 @@ ABSTAINED = -1
 Mask = NDArray[np.bool_]
 Rows = NDArray[np.intp]
 Floats = NDArray[np.float64]
+Indices = NDArray[np.signedinteger[Any]]  # A large log keeps them in 32 bits.
+
+
+class Readers(Protocol):
+    """For each row, a function that returns the bytes of its image's file, or None if it has none."""
+
+    def __getitem__(self, row: int, /) -> Reader | None: ...
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -42,7 +54,7 @@ class Predictions:
     """
 
     names: list[str]
-    predicted: NDArray[np.int64]
+    predicted: Indices
     confidence: Floats | None = None
     probabilities: NDArray[np.float32] | None = None
 
@@ -57,20 +69,22 @@ class AuditTable:
         The data's name in the report.
     classes, periods : list of str
         The labels in order, and the periods that have an image, oldest first.
-    id, date, owner, path : ndarray of str of shape (n_images,)
-        Each image's unique name, its ISO date, who took it (or None), and its path or URL (or None).
+    id, owner, path : TextColumn
+        Each image's unique name, who took it (or None), and its path or URL (or None).
+    date : Dates
+        Each image's date.
     label, period : ndarray of shape (n_images,)
         Each image's index in `classes` (or `NO_LABEL`) and in `periods`.
     is_trained_on : ndarray of shape (n_images,)
         Whether the user's model may have learned the image. Such an image is never scored.
     is_handpicked : ndarray of shape (n_images,)
         Whether it has a label only because it was chosen for retraining. Such an image is never scored.
-    columns : dict of str to ndarray
+    columns : dict of str to TextColumn
         The user's other columns, as text or None.
     embeddings : ndarray of shape (n_images, n_features), optional
         They are not normalised. `encoder_spec` says what made them.
-    readers : list, optional
-        For each image, a function that returns the bytes of its file, or None if it has none.
+    readers : Readers, optional
+        What reads each image's file.
     logged : Predictions, optional
         The predictions, if the data is a log.
     left_out : dict of str to int
@@ -81,41 +95,41 @@ class AuditTable:
         The workspace that the data is, if it is one.
     image_folder : Path, optional
         Where the relative paths start.
-    split, own_split : ndarray of str of shape (n_images,), optional
+    split, own_split : TextColumn, optional
         "train", "test" or None: each image's side, and the same without the sides that a build chose.
     trained_until : str, optional
         The ISO month, day or time to whose end the model may have been trained.
     known_sha256 : ndarray of str of shape (n_images,), optional
         The hashes of the images' files, where reading the data gave them. `sha256` has any image's.
-    repeated_image : ndarray of str of shape (n_images,), optional
+    repeated_image : TextColumn, optional
         The name of a row's image if other rows have it too, and else None.
     """
 
     name: str
     classes: list[str]
     periods: list[str]
-    id: Texts
-    date: Texts
-    owner: Texts
-    path: Texts
-    label: NDArray[np.int64]
-    period: NDArray[np.int64]
+    id: TextColumn
+    date: Dates
+    owner: TextColumn
+    path: TextColumn
+    label: Indices
+    period: Indices
     is_trained_on: Mask
     is_handpicked: Mask
-    columns: dict[str, Texts] = field(default_factory=dict)
+    columns: dict[str, TextColumn] = field(default_factory=dict)
     embeddings: NDArray[np.float32] | None = None
     encoder_spec: EncoderSpec | None = None
-    readers: list[Reader | None] | None = None
+    readers: Readers | None = None
     logged: Predictions | None = None
     left_out: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     workspace: Path | None = None
     image_folder: Path | None = None
-    split: Texts | None = None
-    own_split: Texts | None = None
+    split: TextColumn | None = None
+    own_split: TextColumn | None = None
     trained_until: str | None = None
     known_sha256: Texts | None = None
-    repeated_image: Texts | None = None
+    repeated_image: TextColumn | None = None
 
     def __len__(self) -> int:
         return len(self.id)
@@ -141,6 +155,31 @@ class AuditTable:
         image.save(file := io.BytesIO(), "JPEG", quality=quality)
         return file.getvalue()
 
+    def rows_of(self, ids: Collection[str]) -> dict[str, int]:
+        """Return the row of each of some ids that the table has."""
+        rows = np.flatnonzero(self.id.is_in(ids)) if ids else np.empty(0, np.intp)
+        return dict(zip(self.id[rows], rows.tolist(), strict=True))
+
+    def in_period(self, period: int) -> Rows:
+        """Return the rows of a period."""
+        return self._rows_by_period[period]
+
+    def held_out(self, period: int) -> Rows:
+        """Return the rows of a period that the model was not trained on."""
+        return _without(self.in_period(period), self.is_trained_on[self.in_period(period)])
+
+    def scored(self, period: int) -> Rows:
+        """Return the rows of a period that are a fair test of the model."""
+        return _without(self.in_period(period), ~self.is_scored[self.in_period(period)])
+
+    def periods_of(self, rows: Mask) -> list[int]:
+        """Return the periods that some rows lie in, in order."""
+        return [period for period, own in enumerate(self._rows_by_period) if rows[own].any()]
+
+    @cached_property
+    def _rows_by_period(self) -> list[Rows]:
+        return [np.flatnonzero(self.period == period) for period in range(len(self.periods))]
+
     @cached_property
     def is_labelled(self) -> Mask:
         return np.asarray(self.label != NO_LABEL)
@@ -164,14 +203,21 @@ class AuditTable:
 
         A near copy of an earlier image of its class joins the owner of that image.
         """
-        group = owner_codes(self.owner)
+        group = np.arange(len(self))
+        if (has_owner := self.owner.is_filled).any():
+            group[has_owner] = -1 - self.owner.merged.codes[has_owner]
+            group = pd.factorize(group)[0]
         if self.embeddings is None:
             return group
         dedup = DedupSettings()
         for label in np.unique(self.label[self.is_labelled]):
             rows = np.flatnonzero(self.label == label)
-            rows = rows[np.argsort(self.date[rows], kind="stable")]
+            rows = rows[np.argsort(self.date.take(rows).order(), kind="stable")]
             owners = self.owner[rows].tolist()
             copies = find_copies(self.embeddings[rows], owners, dedup.threshold, dedup.between_owners)
             group[rows[list(copies)]] = group[rows[[copy.keeper for copy in copies.values()]]]
-        return np.unique(group, return_inverse=True)[1]
+        return numbered(group)
+
+
+def _without(rows: Rows, is_out: Mask) -> Rows:
+    return rows[~is_out] if is_out.any() else rows

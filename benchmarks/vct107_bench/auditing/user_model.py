@@ -18,6 +18,7 @@ from vct107.utils.periods import months_of, normalise_period
 from vct107_bench.auditing.reading import with_training
 from vct107_bench.auditing.reading.training import repeats_of
 from vct107_bench.auditing.table import AuditTable, Predictions
+from vct107_bench.auditing.text_column import TextColumn
 from vct107_bench.models.class_names import UNMATCHED, match_classes
 from vct107_bench.models.classifier import Classifier, EmbeddingClassifier, Scores, batches
 
@@ -43,9 +44,7 @@ def run_classifier(classifier: Classifier, table: AuditTable, cache: Path) -> tu
             notes.append(_OTHER_EMBEDDINGS)
     else:
         sha256s = _hashes(table)
-        is_learned = classifier.has_learned(sha256s) | repeats_of(
-            table.is_trained_on, np.array(sha256s, object)
-        )
+        is_learned = classifier.has_learned(sha256s) | repeats_of(table.is_trained_on, TextColumn.of(sha256s))
         scores = _scores(classifier, table, sha256s, cache)
 
     predictions, on_classes = _predictions(classifier, scores, table.classes)

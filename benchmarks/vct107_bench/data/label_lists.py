@@ -70,6 +70,24 @@ def read_lists(folder: Path, ids: Iterable[str], classes: Sequence[str]) -> tupl
     return sample, chosen
 
 
+def listed_ids(folder: Path, ids: Iterable[str]) -> set[str]:
+    """Return every id that the lists or the page's labels may stand for, of what may be millions.
+
+    It goes through `ids` only if a spreadsheet has changed a row's id, or a row or its key was deleted.
+    """
+    files = [file for name in (SAMPLE_FILE, CHOSEN_FILE) for file in _saved_as(folder / name)]
+    rows = [row.values for file in files for row in read_rows(file, [["id"], ["label"]], ["key"])]
+    changed = [row for row in rows if row.get("key", "").lower() != key_of(row["id"])]
+    listed = {row["id"] for row in rows}
+    keys = {row.get("key", "").lower() for row in changed} | (
+        read_page_labels(folder).keys() - map(key_of, listed)
+    )
+    if keys:
+        numbers = {_as_number(row["id"]) for row in changed}
+        listed |= {image for image in ids if key_of(image) in keys or _as_number(image) in numbers}
+    return listed
+
+
 def typed_labels(*lists: LabelList) -> dict[str, str]:
     """Return the labels that are not empty, by id."""
     return {image: label for each in lists for image, label in each.labels.items() if label}

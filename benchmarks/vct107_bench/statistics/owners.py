@@ -30,10 +30,27 @@ def owner_codes(owners: Sequence[str | None] | NDArray[np.object_]) -> NDArray[n
     return np.array([codes.setdefault(owner or row, len(codes)) for row, owner in enumerate(owners)], np.intp)
 
 
+def numbered(codes: Codes) -> NDArray[np.intp]:
+    """Number the different codes from 0 up, in their order. Unlike `np.unique`, it seldom has to sort."""
+    if (codes[1:] > codes[:-1]).all():
+        return np.arange(len(codes))
+    lowest, highest = int(codes.min()), int(codes.max())
+    if highest - lowest > 8 * len(codes):
+        return np.unique(codes, return_inverse=True)[1]
+    offsets, is_used = np.subtract(codes, lowest, dtype=np.intp), np.zeros(highest - lowest + 1, bool)
+    is_used[offsets] = True
+    return offsets if is_used.all() else (np.cumsum(is_used) - 1)[offsets]
+
+
+def count_owners(owners: Codes) -> int:
+    return int(numbered(owners).max(initial=-1)) + 1
+
+
 def balanced_weights(cells: Codes) -> Floats:
     """Return weights that sum to 1, and give each cell (such as a class) the same share."""
-    _, cell, sizes = np.unique(cells, return_inverse=True, return_counts=True)
-    return np.asarray(1 / (len(sizes) * sizes[cell]))
+    cell = numbered(np.asarray(cells))
+    sizes = np.bincount(cell)
+    return np.asarray(1 / (len(sizes) * sizes))[cell]
 
 
 def accuracy_of(correct: ArrayLike, owners: Codes, labels: Codes | None = None) -> Estimate:
@@ -77,18 +94,17 @@ class OwnerSample:
     """The part of `owner_variance` that does not depend on the outcomes, for many scores on one test set."""
 
     def __init__(self, weights: ArrayLike, cells: Codes, owners: Codes) -> None:
-        self._counted = np.asarray(weights, float) != 0
+        self._counted = slice(None) if np.all(weights) else np.asarray(weights, float) != 0
         self._weight = np.asarray(weights, float)[self._counted]
-        self._cell, self._owner = (
-            np.unique(codes[self._counted], return_inverse=True)[1] for codes in (cells, owners)
-        )
+        self._cell, self._owner = (numbered(codes[self._counted]) for codes in (cells, owners))
         self._why_unknown = _too_few_owners(int(self._owner.max(initial=-1)) + 1, len(self._owner))
         if self._why_unknown:
             return
         weight, cell, owner = np.abs(self._weight), self._cell, self._owner
-        self._share = share = _share_of_cell(weight, cell, owner)
+        self._cell_weight = np.asarray(np.bincount(cell, weight), float)
+        self._share = share = _share_of_cell(weight, cell, self._cell_weight, owner)
         # An owner's size is the variance that they would add, if all their images of a cell fared alike.
-        image_sizes = weight * share * np.bincount(cell, weight)[cell]
+        image_sizes = weight * share * self._cell_weight[cell]
         sizes = np.asarray(np.bincount(owner, image_sizes), float)
         self._unseen = _UNSEEN_MISTAKES * _typical(weight**2) + _UNSEEN_OWNERS * _typical(sizes)
         # Each cell's mean uses up a degree of freedom, and a few large owners leave fewer than their number.
@@ -100,7 +116,7 @@ class OwnerSample:
         if self._why_unknown:
             return np.zeros(0)
         outcome = np.asarray(values, float)[self._counted]
-        residuals = _residuals(outcome, np.abs(self._weight), self._cell, self._share)
+        residuals = _residuals(outcome, np.abs(self._weight), self._cell, self._cell_weight, self._share)
         return np.asarray(np.bincount(self._owner, self._weight * residuals), float)
 
     def variance(self, totals: Floats) -> Variance:
@@ -122,22 +138,26 @@ def _too_few_owners(owners: int, images: int) -> str | None:
     return f"the images have {count(owners, 'owner')}, and it needs {MIN_OWNERS}"
 
 
-def _share_of_cell(weight: Floats, cell: Codes, owner: Codes) -> Floats:
+def _share_of_cell(weight: Floats, cell: Codes, cell_weight: Floats, owner: Codes) -> Floats:
     """Return, for each image, the share of its cell's weight that its owner has."""
-    _, pair = np.unique(cell.astype(np.int64) * (owner.max() + 1) + owner, return_inverse=True)
-    share = np.bincount(pair, weight)[pair] / np.bincount(cell, weight)[cell]
-    return np.where(share > 1 - 1e-9, 1, share)
+    if owner.max() + 1 < len(owner):
+        pair = numbered(owner * len(cell_weight) + cell)
+        weight = np.asarray(np.bincount(pair, weight), float)[pair]
+    share = weight / cell_weight[cell]
+    share[share > 1 - 1e-9] = 1
+    return share
 
 
-def _residuals(outcome: Floats, weight: Floats, cell: Codes, share: Floats) -> Floats:
+def _residuals(outcome: Floats, weight: Floats, cell: Codes, cell_weight: Floats, share: Floats) -> Floats:
     """Return each outcome less its cell's mean, enlarged to undo its owner's own pull on that mean.
 
     A cell with one owner has nobody else to compare them with, so it is compared with all the cells.
     """
-    means = np.bincount(cell, weight * outcome) / np.bincount(cell, weight)
+    totals = np.bincount(cell, weight * outcome)
     is_alone = share == 1
-    within_cell = (outcome - means[cell]) / np.sqrt(np.where(is_alone, 1, 1 - share))
-    return np.where(is_alone, outcome - np.average(outcome, weights=weight), within_cell)
+    residuals = (outcome - (totals / cell_weight)[cell]) / np.sqrt(1 - share + is_alone)
+    residuals[is_alone] = outcome[is_alone] - totals.sum() / cell_weight.sum()
+    return np.asarray(residuals)
 
 
 def _typical(sizes: Floats) -> float:

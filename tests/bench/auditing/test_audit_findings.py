@@ -17,6 +17,7 @@ from vct107_bench.auditing.findings.probe import score_probe
 from vct107_bench.auditing.findings.scores import Scores, own_period
 from vct107_bench.auditing.report import summary
 from vct107_bench.auditing.table import ABSTAINED, NO_LABEL, Predictions
+from vct107_bench.auditing.text_column import TextColumn
 
 PROBING = Probing(shots=200, repeats=4)
 
@@ -154,7 +155,9 @@ def test_slices_find_a_new_camera_and_group_numbers():
     camera = np.where((table.period == 1) & (rng.random(len(table)) < 0.3), "new", "old").astype(object)
     iso = rng.integers(100, 3200, len(table)).astype(str).astype(object)
     table = with_answers(table, np.where(camera == "new", 0, table.logged.predicted))
-    findings = examined(replace(table, columns={"camera": camera, "iso": iso, "file": table.id}))
+    findings = examined(
+        replace(table, columns={"camera": TextColumn.of(camera), "iso": TextColumn.of(iso), "file": table.id})
+    )
     worst = findings.slices[0]
     assert (worst.value, worst.is_new, worst.has_lost, worst.accuracy_now) == ("new", True, True, 0.25)
     assert sorted(each.column for each in findings.slices) == ["camera"] * 2 + ["iso"] * 4

@@ -52,8 +52,9 @@ def predictions_of(path, embeddings):
 def test_each_command_makes_the_model_that_was_back_tested(table, tmp_path):
     """The audit gets the rows that one fold of a back-test learns from, and the fold's own are the test."""
     is_known = np.arange(len(table)) < 400
-    columns = "id", "date", "owner", "path", "label", "period", "is_trained_on", "is_handpicked", "embeddings"
-    known = replace(table, **{name: getattr(table, name)[is_known] for name in columns})
+    texts = {name: getattr(table, name).take(is_known) for name in ("id", "date", "owner", "path")}
+    arrays = "label", "period", "is_trained_on", "is_handpicked", "embeddings"
+    known = replace(table, **texts, **{name: getattr(table, name)[is_known] for name in arrays})
     advice = saved(known, tmp_path / "the $audit's folder")
     by_name = {action.action: action for action in advice.actions}
     settings = backtest.Settings(advice.C, by_name["continual"].fit_options[1])
@@ -72,7 +73,9 @@ def test_each_command_makes_the_model_that_was_back_tested(table, tmp_path):
 def test_the_commands_of_an_audit_of_a_mere_table_run(table, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     label = np.where(table.period == 2, "", np.array(table.classes)[table.label])
-    pd.DataFrame({"id": table.id, "date": table.date + "-15", "label": label}).to_csv("rows.csv", index=False)
+    pd.DataFrame({"id": table.id[:], "date": table.date[:] + "-15", "label": label}).to_csv(
+        "rows.csv", index=False
+    )
     np.save("vectors.npy", table.embeddings)
     options = "--embeddings", "vectors.npy", "--periods", "month", "--out=-x", "--json"
     advice = json.loads(cli_here("audit", "rows.csv", *options).stdout)["advice"]

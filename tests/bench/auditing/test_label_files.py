@@ -7,7 +7,9 @@ import pytest
 
 from support.audit_tables import table_of
 from vct107.utils.errors import InputError
+from vct107_bench.auditing.dates import Dates
 from vct107_bench.auditing.table import ABSTAINED, NO_LABEL, Predictions
+from vct107_bench.auditing.text_column import TextColumn
 from vct107_bench.auditing.unlabelled.label_files import draw_sample, with_given_labels, write_label_files
 from vct107_bench.data.label_lists import CHOSEN_FILE, SAMPLE_FILE, read_labels
 
@@ -78,7 +80,7 @@ def test_ids_and_numbered_classes_survive_a_spreadsheet(tmp_path):
         "https://example.org/a.jpg?token=secret",
         "猫",
     ]
-    table = table_of([NO_LABEL] * 7, [0] * 7, classes=["01", "02"], id=np.array(ids, object))
+    table = table_of([NO_LABEL] * 7, [0] * 7, classes=["01", "02"], id=TextColumn.of(ids))
     write_label_files(tmp_path, table, np.arange(7), NONE)
     path = tmp_path / SAMPLE_FILE
     assert path.read_bytes().startswith(b"\xef\xbb\xbf")
@@ -101,7 +103,7 @@ def test_ids_and_numbered_classes_survive_a_spreadsheet(tmp_path):
     ],
 )
 def test_a_list_that_could_be_misread_is_refused_and_left_alone(tmp_path, content, message):
-    table = table_of([NO_LABEL] * 4, [0] * 4, classes=CLASSES, id=np.array(["007", "7", "x", "y"], object))
+    table = table_of([NO_LABEL] * 4, [0] * 4, classes=CLASSES, id=TextColumn.of(["007", "7", "x", "y"]))
     (tmp_path / SAMPLE_FILE).write_text(content)
     (tmp_path / CHOSEN_FILE).write_text("id,label\ny,cat\n")
     with pytest.raises(InputError, match=message):
@@ -141,7 +143,7 @@ def test_a_rerun_changes_nothing_and_a_new_month_or_a_larger_budget_only_adds(tm
 def test_a_period_that_has_grown_gets_images_of_its_later_days(tmp_path):
     dates = np.array([f"2020-01-{row // 20 + 1:02}" for row in range(600)], object)
     for rows in (100, 600, 600):
-        table = table_of([NO_LABEL] * rows, [0] * rows, classes=CLASSES, date=dates[:rows])
+        table = table_of([NO_LABEL] * rows, [0] * rows, classes=CLASSES, date=Dates.of(dates[:rows]))
         sample, _ = ask(tmp_path, table, budget=50, seed=rows)
     assert (sample[:50] < 100).all()
     assert (sample[50:] >= 100).all()

@@ -170,7 +170,9 @@ def test_given_embeddings_keep_their_rows_and_are_named_as_in_a_workspace(read, 
         np.testing.assert_array_equal(table.embeddings, np.delete(embeddings, 3, 0).astype(np.float32))
         assert (table.encoder_spec, table.readers) == (ReleaseReader(root).encoder, None)
         assert set(built.id) <= set(table.id)
-    assert built.is_trained_on.tolist() == ((built.date < "2023") & (built.own_split == "train")).tolist()
+    assert (
+        built.is_trained_on.tolist() == ((built.date[:] < "2023") & (built.own_split[:] == "train")).tolist()
+    )
     assert set(built.own_split) == {"train", "test"}
 
 
@@ -201,7 +203,7 @@ def test_a_workspace_gives_its_release_and_is_not_written_to(read, built, tiny):
 def test_a_model_knows_nothing_of_the_split_that_a_build_chose(read, reference):
     table = read(reference, backbone=None, has_model=True, trained_until="2008", periods="year")
     assert table.is_trained_on.tolist() == (table.period == 0).tolist()
-    training = ((table.period == 0) & (table.split == "train")).tolist()
+    training = ((table.period == 0) & (table.split[:] == "train")).tolist()
     assert with_training(table, "2008", obeys_build=True).is_trained_on.tolist() == training
     assert read(reference, backbone=None, has_model=True).is_trained_on.tolist() == training
 

@@ -73,7 +73,7 @@ def test_a_log_with_paths_imports_no_torch_and_reads_images_only_on_demand(read,
     (tmp_path / "0.jpg").write_bytes(picture(0))
     (tmp_path / "1.jpg").write_bytes(b"no picture")
     table = read(tmp_path / "log.csv")
-    assert [reader() for reader in table.readers if reader] == [picture(0), b"no picture"]
+    assert [table.readers[row]() for row in (0, 1)] == [picture(0), b"no picture"]
     assert (len(table), table.sha256(2)) == (len(log), None)
     np.save(tmp_path / "x.npy", np.ones((len(log), 2)))
     program = (
@@ -262,7 +262,7 @@ def test_times_are_read_as_pandas_reads_them(read, log, form):
     written = pd.to_datetime(log["date"]).dt.strftime(form)
     expected = pd.to_datetime(written, format=form.replace("-05:30", "%z"), utc=True)
     table = read(log.assign(date=written), periods="month")
-    assert pd.to_datetime(table.date, format="ISO8601", utc=True).tolist() == expected.tolist()
+    assert pd.to_datetime(table.date[:], format="ISO8601", utc=True).tolist() == expected.tolist()
 
 
 def test_dates_whose_day_could_be_the_month_need_an_order(read, log):

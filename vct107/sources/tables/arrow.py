@@ -7,12 +7,13 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from vct107.sources.tables.base import Record, Table
+from vct107.sources.tables.base import ColumnBlock, Record, Table
 from vct107.sources.tables.expansion import check_footer, long_lists, rows_per_batch, within_limit
 from vct107.sources.tables.limits import MAX_DEPTH, check_headings, nesting_error
 from vct107.utils.errors import InputError
 
 _NAMES_OF_RAW_IMAGES = {"image", "img", "image_bytes", "bytes", "photo", "picture", "jpg", "jpeg", "png"}
+_ROWS_IN_A_BLOCK = 2**16
 
 
 class ArrowTable(Table):
@@ -39,6 +40,18 @@ class ArrowTable(Table):
             rows = (row for batch in self.batches(self._small_columns, 1024) for row in batch.to_pylist())
             for number, row in enumerate(rows, 1):
                 yield Record(f"row {number}", row)
+
+    def blocks(self) -> Iterator[ColumnBlock]:
+        first = 1
+        for batch in self.batches(self._small_columns, _ROWS_IN_A_BLOCK):
+            yield ColumnBlock(
+                range(first, first + len(batch)), dict(zip(batch.schema.names, batch.columns, strict=True))
+            )
+            first += len(batch)
+
+    def records_of(self, block: ColumnBlock) -> Iterator[Record]:
+        with reading(self.file):
+            yield from super().records_of(block)
 
     def batches(self, headings: Sequence[str], rows: int) -> Iterator[pa.RecordBatch]:
         """Yield some of the columns, a few rows at a time."""

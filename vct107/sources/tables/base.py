@@ -7,8 +7,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache, partial
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
+
+import pyarrow as pa
 
 from vct107.sources.tables.limits import MAX_ROW_CHARACTERS, MAX_TEXT_CHARACTERS, long_row_error
 from vct107.utils.errors import InputError
@@ -16,6 +19,7 @@ from vct107.utils.files import digest
 from vct107.utils.settings import clean_text
 
 MAX_TITLE_ROWS = 50
+_RECORDS_IN_A_BLOCK = 1024
 
 # Given a row's cells, it returns the columns that are still needed if that row is the header.
 MissingColumns = Callable[[Sequence[str]], Sequence[str]]
@@ -28,6 +32,13 @@ class Record(NamedTuple):
     cells: Mapping[str, object]  # By heading.
     folder: str = ""  # Where its path starts within a dataset of several tables, such as "train/".
     split: str = ""  # The split of such a dataset that it is in.
+
+
+class ColumnBlock(NamedTuple):
+    """Hold consecutive rows of a table as columns, which is far quicker than a record for each."""
+
+    numbers: range  # Of their lines or rows.
+    columns: dict[str, pa.Array]  # By heading.
 
 
 class EmbeddedImage(NamedTuple):
@@ -43,12 +54,23 @@ class Table(ABC):
 
     name: str  # For messages.
     headings: list[str]
+    unit = "row"  # What the numbers of a block count.
     header_position: str | None = None  # Where the header is, in formats that have a row for it.
     image_headings: Sequence[str] = ()  # The columns that hold image files' bytes.
 
     @abstractmethod
     def records(self) -> Iterator[Record]:
         """Yield the rows below the header, in order."""
+
+    def blocks(self) -> Iterator[ColumnBlock | list[Record]]:
+        """Yield the same rows, many at a time: as columns where the format allows, and else as records."""
+        records = self.records()
+        while block := list(islice(records, _RECORDS_IN_A_BLOCK)):
+            yield block
+
+    def records_of(self, block: ColumnBlock) -> Iterator[Record]:
+        for number, cells in zip(block.numbers, pa.table(block.columns).to_pylist(), strict=True):
+            yield Record(f"{self.unit} {number}", cells)
 
     def text(self, record: Record, heading: str) -> str:
         """Return a cell that must hold a single value, as text."""
@@ -124,9 +146,9 @@ def could_be_header(cells: Iterable[str]) -> bool:
     return all(len(cell) <= MAX_TEXT_CHARACTERS for cell in cells)
 
 
-def numbered_lines(file: Path, text: TextIO) -> Iterator[tuple[int, str]]:
-    """Yield the lines of an open file, counted from 1, without ever holding one that is too long."""
-    for number, line in enumerate(iter(partial(text.readline, MAX_ROW_CHARACTERS + 1), ""), 1):
+def numbered_lines(file: Path, text: TextIO, first: int = 1) -> Iterator[tuple[int, str]]:
+    """Yield the lines of an open file, with their numbers, without ever holding one that is too long."""
+    for number, line in enumerate(iter(partial(text.readline, MAX_ROW_CHARACTERS + 1), ""), first):
         if len(line) > MAX_ROW_CHARACTERS:
             raise long_row_error(file, f"line {number}")
         yield number, line

@@ -1,13 +1,20 @@
 """Read text tables whose cells are parted by commas, semicolons, tabs or bars."""
 
 import csv
+import io
+import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
 from vct107.sources.tables.base import (
     MAX_TITLE_ROWS,
+    ColumnBlock,
     Header,
     MissingColumns,
     Record,
@@ -22,9 +29,13 @@ from vct107.sources.tables.limits import MAX_ROW_CHARACTERS, check_columns, long
 from vct107.utils.errors import InputError
 from vct107.utils.settings import clean_text
 
+_BLOCK_CHARACTERS = 2**22
+
 
 class DelimitedTable(Table):
     """Read a CSV or TSV file, whose delimiter and header line are found by looking."""
+
+    unit = "line"
 
     def __init__(self, file: Path, lacks: MissingColumns, encoding: str) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
@@ -36,21 +47,71 @@ class DelimitedTable(Table):
         self.delimiter = self._header.delimiter
 
     def records(self) -> Iterator[Record]:
-        keys, padding = unique_headings(self.headings), [""] * len(self.headings)
         with open_text(self._file, self._encoding) as text:
-            for line, cells in self._rows(text):
-                yield Record(f"line {line}", dict(zip(keys, cells + padding, strict=False)))
+            lines = islice(numbered_lines(self._file, text), self._header.number, None)
+            yield from (record for record, _ in self._records(lines, self._header.number + 1) if record)
 
-    def _rows(self, text: TextIO) -> Iterator[tuple[int, list[str]]]:
-        """Yield each row below the header, with the number of its first line."""
-        header_line, header, delimiter = self._header
+    def blocks(self) -> Iterator[ColumnBlock | list[Record]]:
+        """Let Arrow parse each block of lines, unless it might read one otherwise than `records` does."""
+        if not "".join(self.headings[-1:]):  # Without a last heading, whether a row is sound depends on all.
+            yield from super().blocks()
+            return
+        with open_text(self._file, self._encoding) as text:
+            line = 1 + sum(1 for _ in islice(numbered_lines(self._file, text), self._header.number))
+            while content := text.read(_BLOCK_CHARACTERS):
+                content += text.readline(MAX_ROW_CHARACTERS + 1)
+                if block := self._plain_block(content, line):
+                    line = block.numbers.stop
+                    yield block
+                else:
+                    records, line = self._records_of_block(content, text, line)
+                    yield records
+
+    def _plain_block(self, content: str, line: int) -> ColumnBlock | None:
+        """Parse lines of which each is one whole row with sound quotes, or else return None."""
+        _, header, delimiter = self._header
+        data = content.encode(errors="replace")
+        if len(data) > MAX_ROW_CHARACTERS or (b'"' in data and not _has_plain_quotes(data, delimiter)):
+            return None
+        names = [str(index) for index in range(len(header))]
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(data),
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+                pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+            )
+        except pa.ArrowInvalid:  # A row has too few cells, or too many.
+            return None
+        columns = [column.combine_chunks() for column in table.columns]
+        below = zip(columns[1:], header[1:], strict=True)
+        if all(pc.any(pc.ends_with(column, heading)).as_py() for column, heading in below):
+            return None  # The header may be repeated.
+        keys = unique_headings(self.headings)
+        return ColumnBlock(range(line, line + len(table)), dict(zip(keys, columns, strict=True)))
+
+    def _records_of_block(self, content: str, text: TextIO, line: int) -> tuple[list[Record], int]:
+        """Return a block's records, of which the last may go on in `text`, and the next line's number."""
+        lines = list(numbered_lines(self._file, io.StringIO(content, newline=""), line))
+        stop, records = line + len(lines), []
+        for record, next_line in self._records(chain(lines, numbered_lines(self._file, text, stop)), line):
+            if record:
+                records.append(record)
+            if next_line >= stop:
+                break
+        return records, next_line
+
+    def _records(self, numbered: Iterator[tuple[int, str]], line: int) -> Iterator[tuple[Record | None, int]]:
+        """Yield each row from `line` on, or None for a repeated header, with the number of the next line."""
+        _, header, delimiter = self._header
+        keys, padding = unique_headings(self.headings), [""] * len(header)
         width = max((index for index, heading in enumerate(header, 1) if heading.strip()), default=0)
-        line, ragged, overflow_line = header_line + 1, False, 0
+        first_line, ragged, overflow_line = line, False, 0
 
         def lines() -> Iterator[str]:
             """Yield the lines, and limit the size of a row, which starts at `line` and may span many."""
             characters = 0
-            for number, content in islice(numbered_lines(self._file, text), header_line, None):
+            for number, content in numbered:
                 characters = len(content) if number == line else characters + len(content)
                 if characters > MAX_ROW_CHARACTERS:
                     raise long_row_error(self._file, f"line {line}")
@@ -69,16 +130,24 @@ class DelimitedTable(Table):
                         f"{self.name}, line {overflow_line}: the row has more cells than the header's "
                         f"{width}. Put quotes around a value that holds {delimiter!r}."
                     )
-                if header_line + reader.line_num > line and _swallows_rows(cells, delimiter):
+                next_line = first_line + reader.line_num
+                if next_line > line + 1 and _swallows_rows(cells, delimiter):
                     raise csv.Error("a quote that opens here closes in a later row")
-                if not _is_repeated_header(header, cells):
-                    yield line, cells
-                line = header_line + reader.line_num + 1
+                record = Record(f"line {line}", dict(zip(keys, cells + padding, strict=False)))
+                yield None if _is_repeated_header(header, cells) else record, next_line
+                line = next_line
         except csv.Error as error:
             raise InputError(
                 f"{self.name}, line {line}: {error}. "
                 "Close each quote, and double a quote that is inside a value."
             ) from error
+
+
+def _has_plain_quotes(data: bytes, delimiter: str) -> bool:
+    """Tell whether quotes stand only around whole cells of one line, or doubled within those."""
+    ends = rf"{re.escape(delimiter)}\r\n"
+    cell = rf'(?:[^"{ends}]*|"(?:[^"\r\n]|"")*")'
+    return bool(pc.match_substring_regex(pa.scalar(data), rf"^(?:{cell}[{ends}])*{cell}$").as_py())
 
 
 def _is_repeated_header(header: list[str], cells: list[str]) -> bool:

@@ -18,7 +18,7 @@ from vct107_bench.auditing.findings.scores import Scores
 from vct107_bench.auditing.findings.slices import Slice, find_slices
 from vct107_bench.auditing.findings.stored import as_json
 from vct107_bench.statistics.estimates import Estimate, Variance
-from vct107_bench.statistics.owners import MIN_OWNERS
+from vct107_bench.statistics.owners import MIN_OWNERS, count_owners
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -109,8 +109,8 @@ def examine(scores: Scores, tolerance: float, probing: Probing, rng: np.random.G
 
 def raises_alarm(scores: Scores, losses: list[Estimate], tolerance: float) -> bool:
     """Tell whether the losses say "ageing" at a level that allows for monthly reruns on growing data."""
-    dates = scores.table.date[scores.rows[scores.later_periods[-1]]]
-    months = months_of_date(dates.max())[0] - months_of_date(dates.min())[0] + 1
+    dates = scores.table.date.month.take(scores.rows[scores.later_periods[-1]]).distinct
+    months = months_of_date(max(dates))[0] - months_of_date(min(dates))[0] + 1
     return verdict_of(losses, tolerance, level_for_reruns(months)) == "ageing"
 
 
@@ -118,7 +118,7 @@ def _with_enough_owners(scores: Scores, last: int, loss: Estimate) -> Estimate:
     """Withhold the interval if either period rests on a few owners, however many the other has."""
     for period in (scores.baseline, last):
         rows = scores.rows[period]
-        if (owners := len(np.unique(scores.table.group[rows]))) < MIN_OWNERS:
+        if (owners := count_owners(scores.table.group[rows])) < MIN_OWNERS:
             has = count(owners, "owner" if owners < len(rows) else "labelled image")
             why = f"{scores.table.periods[period]} has {has}, and it needs {MIN_OWNERS}"
             return Estimate.of(loss.value, Variance.unknown(why))
@@ -135,8 +135,11 @@ def _falls(scores: Scores, tolerance: float) -> Falls:
     ]
     if len(periods) < 2:
         return Falls(None, {}, last)
-    rows = np.concatenate([scores.rows[period] for period in periods])
-    position = np.searchsorted(periods, table.period[rows])
+    position_of = np.full(len(table.periods), -1, np.int16)
+    position_of[periods] = np.arange(len(periods))
+    is_searched = table.is_scored & (position_of >= 0)[table.period]
+    rows = slice(None) if is_searched.all() else is_searched
+    position = position_of[table.period[rows]]
     falls = find_falls(
         Outcomes(scores.correct[rows], table.label[rows], position, table.group[rows]), tolerance
     )

@@ -4,15 +4,16 @@ Each *window*, which is one period or all periods from one on, is compared with 
 test is Cochran, Mantel and Haenszel's, within classes, so a change of class shares cannot raise it.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy.sparse import csr_array
 from scipy.stats import norm
 
 from vct107_bench.auditing.table import Floats
 from vct107_bench.statistics.estimates import LEVEL
-from vct107_bench.statistics.owners import MIN_OWNERS, Codes
+from vct107_bench.statistics.owners import MIN_OWNERS, Codes, numbered
 
 # The other half is the verdict's, since an "ageing" verdict gives an onset too.
 ONSET_LEVEL = LEVEL / 2
@@ -74,17 +75,20 @@ class _Search:
     def __init__(self, outcomes: Outcomes, tolerance: float) -> None:
         self._tolerance = tolerance
         shape = int(outcomes.period.max()) + 1, int(outcomes.label.max()) + 1
-        cell = np.ravel_multi_index((outcomes.period, outcomes.label), shape)
-        self.images = np.bincount(cell, minlength=np.prod(shape)).reshape(shape).astype(float)
-        self._mistakes = np.bincount(cell, 1 - outcomes.correct, np.prod(shape)).reshape(shape)
-        overall = _likeness(outcomes)
+        self.images, self._mistakes = np.zeros(shape), np.zeros(shape)
+        spreads, companions = [], []
+        for label, own in enumerate(_by_class(outcomes)):
+            self.images[:, label] = np.bincount(own.period, minlength=shape[0])
+            self._mistakes[:, label] = np.bincount(own.period, 1 - own.correct, shape[0])
+            spreads.append(_Spread.of(own))
+            companions.append(_companions(own, shape[0]))
+        overall = _Spread(*np.sum(spreads, axis=0)).likeness(unknown=1)
         self._design_effects: dict[int | None, _DesignEffect] = {
-            None: _DesignEffect(outcomes, overall, shape[0])
+            None: _DesignEffect(self.images.sum(axis=1), _companions(outcomes, shape[0]), overall)
         }
-        for label in range(shape[1]):
-            own = Outcomes(*(column[outcomes.label == label] for column in outcomes))
-            likeness = max(overall, _likeness(own, unknown=0))
-            self._design_effects[label] = _DesignEffect(own, likeness, shape[0])
+        for label, spread in enumerate(spreads):
+            likeness = max(overall, spread.likeness(unknown=0))
+            self._design_effects[label] = _DesignEffect(self.images[:, label], companions[label], likeness)
 
     def earliest_fall(self, series: list[int | None], threshold: float) -> Fall | None:
         """Find the clearest fall in any of the series, and then search the periods before it again."""
@@ -136,49 +140,71 @@ def _excess_of_mistakes(images: Floats, mistakes: Floats, design_effect: float) 
     return float(6 / skewness * (np.cbrt(1 + skewness * z / 2) - 1) + skewness / 6)
 
 
-class _DesignEffect:
+class _DesignEffect(NamedTuple):
     """How many images it takes to say as much as one would, if an owner's images were not alike (Kish)."""
 
-    def __init__(self, outcomes: Outcomes, likeness: float, n_periods: int) -> None:
-        self._likeness = likeness
-        _, owner, sizes = np.unique(outcomes.owner, return_inverse=True, return_counts=True)
-        has_several = sizes[owner] > 1
-        _, owner = np.unique(owner[has_several], return_inverse=True)
-        counts = np.zeros((owner.max(initial=-1) + 1, n_periods))
-        np.add.at(counts, (owner, outcomes.period[has_several]), 1)
-        self._images = np.bincount(outcomes.period, minlength=n_periods)
-        # The ordered pairs of different images that have one owner, by the periods of the two.
-        self._pairs = counts.T @ counts - np.diag(counts.sum(axis=0))
+    images: Floats  # In each period.
+    pairs: Floats  # From `_companions`.
+    likeness: float
 
     def __call__(self, start: int, stop: int) -> float:
         """Return it for a window against the periods before. The smaller side counts for more."""
         sides = slice(0, start), slice(start, stop)
-        images = np.array([self._images[side].sum() for side in sides])
-        companions = np.array([self._pairs[side, side].sum() for side in sides]) / images
-        return 1 + self._likeness * float(np.average(companions, weights=1 / images))
+        images = np.array([self.images[side].sum() for side in sides])
+        companions = np.array([self.pairs[side, side].sum() for side in sides]) / images
+        return 1 + self.likeness * float(np.average(companions, weights=1 / images))
 
 
-def _likeness(outcomes: Outcomes, unknown: float = 1) -> float:
-    """Return the correlation between the outcomes of one owner's images, erring high.
+def _by_class(outcomes: Outcomes) -> Iterator[Outcomes]:
+    sizes = np.bincount(outcomes.label)
+    in_order = np.argsort(outcomes.label.astype(np.min_scalar_type(len(sizes))), kind="stable")
+    for rows in np.split(in_order, np.cumsum(sizes)[:-1]):
+        yield Outcomes._make(column[rows] for column in outcomes)
+
+
+def _companions(outcomes: Outcomes, n_periods: int) -> Floats:
+    """Count the ordered pairs of different images that have one owner, by the periods of the two."""
+    owner = numbered(outcomes.owner)
+    if owner.max(initial=-1) + 1 == len(owner):
+        return np.zeros((n_periods, n_periods))
+    counts = csr_array((np.ones(len(owner)), (owner, outcomes.period)), (owner.max() + 1, n_periods))
+    return np.asarray((counts.T @ counts).toarray() - np.diag(counts.sum(axis=0)))
+
+
+class _Spread(NamedTuple):
+    """An analysis of variance between and within owners. Those of several classes add up.
 
     It is measured within each class and period, so that a fall does not pass for a difference of owners.
     """
-    cell = _numbered(outcomes.period, outcomes.label)
-    member = _numbered(cell, outcomes.owner)
-    sizes, cell_sizes = np.bincount(member), np.bincount(cell)
-    between_df, within_df = len(sizes) - len(cell_sizes), len(member) - len(sizes)
-    if min(between_df, within_df) < MIN_OWNERS:
-        return unknown
-    means = (np.bincount(member, outcomes.correct) / sizes)[member]
-    cell_means = (np.bincount(cell, outcomes.correct) / cell_sizes)[cell]
-    within = float(((outcomes.correct - means) ** 2).sum()) / within_df
-    between = float(((means - cell_means) ** 2).sum()) / between_df * (1 + (2 / between_df) ** 0.5)
-    typical_size = (len(member) - float((sizes[member] / cell_sizes[cell]).sum())) / between_df
-    if between <= within:
-        return 0
-    return float((between - within) / (between + (typical_size - 1) * within))
 
+    between_squares: float
+    within_squares: float
+    between_df: float
+    within_df: float
+    sizes: float  # An owner's typical number of images, times `between_df`.
 
-def _numbered(first: Codes, second: Codes) -> NDArray[np.intp]:
-    """Number the pairs of two codes from 0 up."""
-    return np.unique(first.astype(np.int64) * (second.max(initial=0) + 1) + second, return_inverse=True)[1]
+    @classmethod
+    def of(cls, one_class: Outcomes) -> "_Spread":
+        correct, cell = one_class.correct, numbered(one_class.period)
+        cell_sizes = np.bincount(cell)
+        member = numbered(one_class.owner * len(cell_sizes) + cell)
+        sizes = np.bincount(member)
+        means = (np.bincount(member, correct) / sizes)[member]
+        cell_means = (np.bincount(cell, correct) / cell_sizes)[cell]
+        return cls(
+            between_squares=float(((means - cell_means) ** 2).sum()),
+            within_squares=float(((correct - means) ** 2).sum()),
+            between_df=len(sizes) - len(cell_sizes),
+            within_df=len(member) - len(sizes),
+            sizes=len(member) - float((sizes[member] / cell_sizes[cell]).sum()),
+        )
+
+    def likeness(self, unknown: float) -> float:
+        """Return the correlation between the outcomes of one owner's images, erring high."""
+        if min(self.between_df, self.within_df) < MIN_OWNERS:
+            return unknown
+        within = self.within_squares / self.within_df
+        between = self.between_squares / self.between_df * (1 + (2 / self.between_df) ** 0.5)
+        if between <= within:
+            return 0
+        return float((between - within) / (between + (self.sizes / self.between_df - 1) * within))

@@ -58,11 +58,11 @@ class PeriodFinding:
 def period_findings(scores: Scores) -> list[PeriodFinding]:
     table, found = scores.table, []
     for index, period in enumerate(table.periods):
-        own, has_labels = table.period == index, len(scores.rows[index]) > 0
+        own, has_labels = table.in_period(index), len(scores.rows[index]) > 0
         found.append(
             PeriodFinding(
                 period=period,
-                images=int(own.sum()),
+                images=len(own),
                 labelled=int(table.is_labelled[own].sum()),
                 trained_on=int(table.is_trained_on[own].sum()),
                 abstained=int((scores.predictions.predicted[own] == ABSTAINED).sum()),
@@ -85,6 +85,6 @@ def calibration_of(scores: Scores, period: int) -> Calibration | None:
     gaps = confidence - (predictions.predicted[rows] == scores.table.label[rows])
     # Small bins would measure their own noise. Equal confidences share a bin, whatever the order of the rows.
     n_bins = int(np.clip(len(rows) // _IMAGES_PER_BIN, 1, _MAX_BINS))
-    bins = np.searchsorted(np.quantile(confidence, np.arange(1, n_bins) / n_bins), confidence)
+    bins = np.searchsorted(np.quantile(np.sort(confidence), np.arange(1, n_bins) / n_bins), confidence)
     error = float(np.abs(np.bincount(bins, gaps)).sum()) / len(rows)
     return Calibration(float(confidence.mean()), accuracy_of(gaps, scores.table.group[rows]), error)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from vct107_bench.auditing.table import AuditTable, Floats, Predictions, Rows
 from vct107_bench.auditing.unlabelled.powered import powered_accuracy, why_not_random
 from vct107_bench.statistics.cross_validation import training_variance
 from vct107_bench.statistics.estimates import Estimate, Variance
-from vct107_bench.statistics.owners import MIN_OWNERS, balanced_weights, owner_variance
+from vct107_bench.statistics.owners import MIN_OWNERS, balanced_weights, count_owners, owner_variance
 
 _THIN_PERIOD = 30  # Labelled images. A month that has just begun should not decide the verdict.
 _RARE_CLASS = 30  # Labelled images in a period.
@@ -40,17 +40,16 @@ class Scores:
     repeats: Repeats | None = None
 
     @cached_property
-    def correct(self) -> Floats:
+    def correct(self) -> NDArray[Any]:
         """For each image, 1 if the model got it right. For a probe, the share of the repeats that did."""
         if self.repeats:
             return np.asarray(self.repeats.correct.mean(axis=0))
-        return np.asarray((self.predictions.predicted == self.table.label) & self.table.is_labelled, float)
+        return np.asarray((self.predictions.predicted == self.table.label) & self.table.is_labelled, np.int8)
 
     @cached_property
     def rows(self) -> list[Rows]:
         """The rows of each period that are a fair test of the model."""
-        table = self.table
-        return [np.flatnonzero(table.is_scored & (table.period == i)) for i in range(len(table.periods))]
+        return [self.table.scored(period) for period in range(len(self.table.periods))]
 
     @cached_property
     def counts(self) -> NDArray[np.int64]:
@@ -111,8 +110,7 @@ class Scores:
         return np.asarray(shared[is_kept])
 
     def is_partly_labelled(self, period: int) -> bool:
-        table = self.table
-        return 0 < len(self.rows[period]) < int(((table.period == period) & ~table.is_trained_on).sum())
+        return 0 < len(self.rows[period]) < len(self.table.held_out(period))
 
     def accuracy(self, period: int, classes: Rows | None = None, balanced: bool = True) -> Estimate:
         """Return the accuracy in a period that has labels, on some of its classes or on all."""
@@ -173,7 +171,7 @@ class Scores:
 
 def own_period(table: AuditTable) -> int:
     """Return a model's own period: of those that score it, the last that it learned, or else the first."""
-    labelled = well_labelled(table, np.unique(table.period[table.is_scored]).tolist())
+    labelled = well_labelled(table, table.periods_of(table.is_scored))
     if not labelled:
         return int(table.period[~table.is_trained_on].min(initial=len(table.periods) - 1))
     last_learned = -1 if table.last_learned_period is None else table.last_learned_period
@@ -184,8 +182,10 @@ def well_labelled(table: AuditTable, periods: Sequence[int]) -> list[int]:
     """Return the periods with labels enough for an interval, or all that are given if none has."""
     if not periods:
         return []
-    period, owner = table.period[table.is_scored], table.group[table.is_scored]
-    sizes = np.bincount(period)
-    owners = np.bincount(np.unique(owner * len(sizes) + period) % len(sizes))
+    sizes = np.array([len(table.scored(period)) for period in range(len(table.periods))])
     enough = min(_THIN_PERIOD, float(np.median(sizes[sizes > 0])) / 2)
-    return [each for each in periods if sizes[each] >= enough and owners[each] >= MIN_OWNERS] or list(periods)
+
+    def has_owners(period: int) -> bool:
+        return count_owners(table.group[table.scored(period)]) >= MIN_OWNERS
+
+    return [each for each in periods if sizes[each] >= enough and has_owners(each)] or list(periods)

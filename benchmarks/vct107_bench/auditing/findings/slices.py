@@ -5,17 +5,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from vct107_bench.auditing.findings.scores import Scores
 from vct107_bench.auditing.findings.stored import as_json, number
 from vct107_bench.auditing.table import Rows
-from vct107_bench.data.stores import Texts
+from vct107_bench.auditing.text_column import TextColumn
 from vct107_bench.statistics.estimates import LEVEL, Estimate
 from vct107_bench.statistics.owners import balanced_weights
 from vct107_bench.statistics.permutation import holm
 
 MAX_COLUMNS, MAX_VALUES = 10, 12
 MIN_IMAGES = 20  # Of a slice, in the last period.
+_NUMBER = r"^[-+]?(\d{1,99}\.?\d*|\.\d+)([eE][-+]?\d\d?)?$"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,10 +46,11 @@ def find_slices(scores: Scores, last: int, tolerance: float) -> list[Slice]:
     is_late = scores.table.period[rows] == last
     by_column = []
     for column, cells in scores.table.columns.items():
-        values = _grouped(cells[rows])
-        counts = values[is_late].value_counts()
-        common = counts[counts >= MIN_IMAGES].index[:MAX_VALUES] if values.nunique(dropna=False) > 1 else []
-        own = [_slice(scores, last, column, value, rows[(values == value).to_numpy()]) for value in common]
+        values = _grouped(cells.take(rows))
+        counts = pd.Series(values.codes[is_late & values.is_filled]).value_counts()
+        common = counts[counts >= MIN_IMAGES].index[:MAX_VALUES].tolist() if np.ptp(values.codes) else []
+        members = [np.flatnonzero(values.codes == code) for code in common]
+        own = [_slice(scores, last, column, values[each[0]], rows[each]) for each in members]
         if kept := [each for each in own if each]:
             by_column.append(kept)
     slices = [each for own in by_column[:MAX_COLUMNS] for each in own]
@@ -60,15 +63,16 @@ def find_slices(scores: Scores, last: int, tolerance: float) -> list[Slice]:
     return sorted(slices, key=lambda each: -each.loss.value)
 
 
-def _grouped(cells: Texts) -> "pd.Series[str]":
-    """Return a column's values, with its quartiles in place of many different numbers."""
-    values = pd.Series(cells, dtype=object)
-    numbers = pd.to_numeric(values, errors="coerce").astype(float)
-    if values.nunique() <= MAX_VALUES or np.isfinite(numbers).sum() < values.count():
+def _grouped(cells: TextColumn) -> TextColumn:
+    """Return a column's values, merged, with its quartiles in place of many different numbers."""
+    values = cells.merged
+    if values.codes.max() < MAX_VALUES or not np.array_equal(values.matches(_NUMBER), values.is_filled):
         return values
-    quartiles = numbers.groupby(pd.qcut(numbers, 4, labels=False, duplicates="drop"))
-    ranges = zip(quartiles.transform("min"), quartiles.transform("max"), strict=True)
-    return pd.Series([f"{low:g} to {high:g}" for low, high in ranges], dtype=object).where(values.notna())
+    numbers = pd.Series(values.computed(lambda texts: texts.cast(pa.float64()), np.nan))
+    quartile = pd.qcut(numbers, 4, labels=False, duplicates="drop")
+    ranges = numbers.groupby(quartile).agg(["min", "max"])
+    names = TextColumn.of([*(f"{low:g} to {high:g}" for low, high in ranges.to_numpy()), None])
+    return names.take(ranges.index.get_indexer(pd.Index(quartile))).merged
 
 
 def _slice(scores: Scores, last: int, column: str, value: str, rows: Rows) -> Slice | None:

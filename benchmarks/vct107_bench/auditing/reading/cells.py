@@ -4,26 +4,27 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from vct107.sources.base import Request
 from vct107.sources.columns import Columns
 from vct107.sources.splits import sides_of, split_named
 from vct107.sources.table_photos import MISSING_VALUES, ROUNDED_NUMBER, URL
+from vct107.sources.tables.base import as_text
 from vct107.utils.console import some
 from vct107.utils.settings import clean_text
 from vct107_bench.auditing.reading.columns import note_guesses
 from vct107_bench.auditing.reading.dates import read_dates
 from vct107_bench.auditing.reading.options import ReadOptions
-from vct107_bench.auditing.reading.rows import (
-    SourceRows,
-    distinct,
-    first_filled,
-    is_filled,
-    map_distinct,
-)
+from vct107_bench.auditing.reading.rows import SourceRows
+from vct107_bench.auditing.text_column import TextColumn
 
 MAX_OTHER_COLUMNS = 50
 _WHOLE_FLOAT = re.compile(r"(-?\d+)[.,]0+")
 _GAPS = MISSING_VALUES | {"", "-"}
+# No cleaner changes any other text. Gaps have up to four characters.
+_MAY_NEED_CLEANING = r"[^ -~]|^ | $|\\|^.{0,4}$|^-?\d+[.,]0+$|[eE]\+\d\d$"
 
 
 def other_headings(headings: list[str], columns: Columns, notes: list[str]) -> list[str]:
@@ -35,17 +36,59 @@ def other_headings(headings: list[str], columns: Columns, notes: list[str]) -> l
     return others[:MAX_OTHER_COLUMNS]
 
 
+def as_texts(values: pa.Array) -> pa.StringArray:
+    """Spell Arrow's values as `as_text` does, but times in UTC. Python sees only those of rare kinds."""
+    kind = values.type
+    if pa.types.is_dictionary(kind):
+        return as_texts(values.dictionary_decode())
+    if pa.types.is_timestamp(kind):
+        texts = values.cast(pa.timestamp(kind.unit)).cast(pa.string())
+        is_whole = pc.ends_with(
+            texts, {"ms": ".000", "us": ".000000", "ns": ".000000000"}.get(kind.unit, ".")
+        )
+        return pc.if_else(is_whole, pc.binary_slice(texts.view(pa.binary()), 0, 19).view(pa.string()), texts)
+    if pa.types.is_floating(kind):
+        numbers = values.cast(pa.float64())
+        sizes = pc.abs(numbers)
+        is_odd = pc.invert(pc.and_(pc.greater_equal(sizes, 1e-4), pc.less(sizes, 1e10))).fill_null(False)
+        return pc.replace_with_mask(numbers.cast(pa.string()), is_odd, _spelled(numbers.filter(is_odd)))
+    if kind in (pa.string(), pa.large_string(), pa.string_view(), pa.bool_()) or pa.types.is_integer(kind):
+        return values.cast(pa.string())
+    return _spelled(values)
+
+
+def _spelled(values: pa.Array) -> pa.StringArray:
+    if pa.types.is_null(values.type):
+        return values.cast(pa.string())
+    coded = values.dictionary_encode()
+    return pa.array(map(as_text, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
+
+
 def interpret(
-    rows: SourceRows, columns: Columns, position: Callable[[int], str], options: ReadOptions, notes: list[str]
-) -> None:
-    """Turn the cells as they were written into those that `SourceRows` describes."""
-    for role, column in rows.cells.items():
-        rows.cells[role] = map_distinct(_CLEANERS.get(role, _without_gap), column)
-    rows.others = {heading: map_distinct(_without_gap, column) for heading, column in rows.others.items()}
+    name: str,
+    cells: dict[str, TextColumn],
+    others: dict[str, TextColumn],
+    columns: Columns,
+    position: Callable[[int], str],
+    options: ReadOptions,
+    notes: list[str],
+) -> SourceRows:
+    """Turn the cells as they were written, by role and by heading, into those that `SourceRows` describes."""
+    for role, column in cells.items():
+        cells[role] = _cleaned(column, _CLEANERS.get(role, _without_gap))
+    for heading, column in others.items():
+        others[heading] = _cleaned(column, _without_gap)
+    dates, is_bad = read_dates(name, cells.pop("uploaded"), others, columns, position, options, notes)
+    faults = TextColumn.where(is_bad, "its date cannot be read")
+    rows = SourceRows(name=name, dates=dates, cells=cells, others=others, faults=faults)
     _move_urls(rows)
-    read_dates(rows, columns, position, options, notes)
     _read_split(rows, columns, notes)
     note_guesses(columns, notes)
+    return rows
+
+
+def _cleaned(column: TextColumn, clean: Callable[[str], str | None]) -> TextColumn:
+    return column.map_matching(_MAY_NEED_CLEANING, lambda text: clean(text.strip()))
 
 
 def _without_gap(text: str) -> str | None:
@@ -87,16 +130,13 @@ _CLEANERS = {
 
 def _move_urls(rows: SourceRows) -> None:
     """Make a URL in the column of paths the row's `url`."""
-    if "path" not in rows.cells:
-        return
-    urls = map_distinct(lambda path: clean_text(path) if URL.match(path) else None, rows["path"])
-    if is_filled(urls).any():
-        rows.cells["url"] = first_filled(urls, rows["url"])
-        rows.cells["path"][is_filled(urls)] = None
+    if (is_url := rows["path"].matches(f"(?i)^{URL.pattern}")).any():
+        rows.cells["url"] = _cleaned(rows["path"].only(is_url), clean_text).or_else(rows["url"])
+        rows.cells["path"] = rows["path"].only(~is_url)
 
 
 def _read_split(rows: SourceRows, columns: Columns, notes: list[str]) -> None:
-    names = distinct(rows["split"])
+    names = rows["split"].distinct
     unknown = [repr(name) for name in names if not split_named(name)]
     if unknown and "split" in columns.guessed:  # A column named `set` may hold anything.
         rows.others[columns.headings.pop("split")] = rows.cells.pop("split")
@@ -107,4 +147,4 @@ def _read_split(rows: SourceRows, columns: Columns, notes: list[str]) -> None:
     if unknown:
         notes.append(f"These splits count as neither train nor test: {some(unknown)}.")
     sides = sides_of(names, Request(Path(), notes=notes))
-    rows.cells["split"] = map_distinct(sides.get, rows["split"])
+    rows.cells["split"] = rows["split"].map(sides.get)

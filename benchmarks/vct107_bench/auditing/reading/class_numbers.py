@@ -10,8 +10,7 @@ from scipy.optimize import linear_sum_assignment
 
 from vct107.utils.console import some
 from vct107.utils.errors import InputError
-from vct107_bench.auditing.reading.rows import distinct, is_filled, map_distinct
-from vct107_bench.data.stores import Texts
+from vct107_bench.auditing.text_column import TextColumn
 
 Naming = dict[int, str]
 Pairs = Counter[tuple[int, str]]  # The rows that have a number in one column, and a name in the other.
@@ -28,12 +27,12 @@ def number_of(text: str) -> int | None:
 
 
 def name_numbers(
-    label: Texts, predicted: Texts, classes: Sequence[str], notes: list[str]
-) -> tuple[Texts, Texts]:
+    label: TextColumn, predicted: TextColumn, classes: Sequence[str], notes: list[str]
+) -> tuple[TextColumn, TextColumn]:
     """Return both columns with names for their numbers, where `classes` or the other column has names."""
-    labels, predictions = distinct(label), distinct(predicted)
+    labels, predictions = label.distinct, predicted.distinct
     if labels and len(_numbers_in(labels)) == len(labels):
-        named_predictions = map_distinct(lambda text: text if number_of(text) is None else None, predicted)
+        named_predictions = predicted.map(lambda text: text if number_of(text) is None else None)
         if classes and not set(labels) <= set(classes):
             label = _named(label, named_predictions, classes, "labels", notes)
         elif not classes and predictions and not _numbers_in(predictions):
@@ -47,9 +46,9 @@ def _numbers_in(values: Sequence[str]) -> list[int]:
     return [number for value in values if (number := number_of(value)) is not None]
 
 
-def _are_class_numbers(predicted: Texts, label: Texts, classes: Sequence[str]) -> bool:
+def _are_class_numbers(predicted: TextColumn, label: TextColumn, classes: Sequence[str]) -> bool:
     """Tell whether the numbers among the predictions count the classes, and are not themselves names."""
-    predictions, names = distinct(predicted), list(classes) or distinct(label)
+    predictions, names = predicted.distinct, list(classes) or label.distinct
     numbers = _numbers_in(predictions)
     if not numbers or not names:
         return False
@@ -64,9 +63,11 @@ def _are_class_numbers(predicted: Texts, label: Texts, classes: Sequence[str]) -
     return by_index > 2 * by_name and by_index - by_name > _STANDARD_ERRORS * math.sqrt(by_index + by_name)
 
 
-def _named(column: Texts, other: Texts, classes: Sequence[str], what: str, notes: list[str]) -> Texts:
+def _named(
+    column: TextColumn, other: TextColumn, classes: Sequence[str], what: str, notes: list[str]
+) -> TextColumn:
     """Replace the numbers of `column` by `classes`, or else by the sorted names of the `other` column."""
-    numbers, names = sorted(set(_numbers_in(distinct(column)))), list(classes) or distinct(other)
+    numbers, names = sorted(set(_numbers_in(column.distinct))), list(classes) or other.distinct
     pairs = _pairs(column, other)
     namings = sorted(_namings(numbers, names, classes), key=lambda naming: -_agreement(naming, pairs))
     start = f"The {what} are class numbers from {numbers[0]} to {numbers[-1]}"
@@ -87,7 +88,7 @@ def _named(column: Texts, other: Texts, classes: Sequence[str], what: str, notes
         )
     basis = "the list of classes" if classes else "the sorted order of the names"
     notes.append(f"Class numbers in the {what} were named by {basis}: {_listed(naming)}.")
-    return map_distinct(lambda text: text if (number := number_of(text)) is None else naming[number], column)
+    return column.map(lambda text: text if (number := number_of(text)) is None else naming[number])
 
 
 def _namings(numbers: list[int], names: list[str], classes: Sequence[str]) -> list[Naming]:
@@ -104,11 +105,10 @@ def _namings(numbers: list[int], names: list[str], classes: Sequence[str]) -> li
     return namings
 
 
-def _pairs(numbers: Texts, names: Texts) -> Pairs:
-    both = is_filled(numbers) & is_filled(names)
+def _pairs(numbers: TextColumn, names: TextColumn) -> Pairs:
     pairs: Pairs = Counter()
-    for (text, name), rows in Counter(zip(numbers[both].tolist(), names[both].tolist(), strict=True)).items():
-        if (number := number_of(text)) is not None:
+    for (text, name), rows in numbers.counts_with(names).items():
+        if text and name and (number := number_of(text)) is not None:
             pairs[number, name.casefold()] += rows
     return pairs
 

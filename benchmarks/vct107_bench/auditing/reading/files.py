@@ -1,33 +1,27 @@
 """Read the rows of class folders, of a table's file and of a Hugging Face dataset, with a build's readers."""
 
 import os
-from collections import defaultdict
-from itertools import compress, islice
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from vct107.sources.base import FileSource, Request
-from vct107.sources.columns import Columns
 from vct107.sources.detect import locate_source
 from vct107.sources.folder import Folder
 from vct107.sources.hub import hub_name
 from vct107.sources.huggingface import HuggingFace
-from vct107.sources.huggingface_table import DatasetTable, names_in_schema
+from vct107.sources.huggingface_table import names_in_schema
 from vct107.sources.local_files import walk
 from vct107.sources.table_files import open_table
-from vct107.sources.table_photos import MAX_CELL_CHARACTERS, URL, is_footer
-from vct107.sources.tables.base import EmbeddedImage, Record, Table, as_text, unique_headings
 from vct107.utils.errors import InputError
-from vct107_bench.auditing.reading.cells import interpret, other_headings
+from vct107_bench.auditing.dates import Dates
 from vct107_bench.auditing.reading.columns import class_names_of, match_columns, rules_of
 from vct107_bench.auditing.reading.image_files import attach_files, dataset_readers
 from vct107_bench.auditing.reading.options import ReadOptions
-from vct107_bench.auditing.reading.rows import SourceRows, texts, where
-
-_ROWS_AT_ONCE = 256
-_NESTED = (list, dict, bytes)
+from vct107_bench.auditing.reading.records import read_records
+from vct107_bench.auditing.reading.rows import SourceRows
+from vct107_bench.auditing.text_column import TextColumn
 
 
 def read_files(data: str | os.PathLike[str], options: ReadOptions, notes: list[str]) -> SourceRows:
@@ -48,11 +42,14 @@ def _read_class_folders(source: Folder, options: ReadOptions, notes: list[str]) 
         )
     _check_out_is_no_class(Path(source.path), options.out)
     photos = list(source.photos(Request(options.out, notes=notes)))
-    fields = {"label": "label", "uploaded": "uploaded", "path": "path", "id": "id", "split": "released_side"}
+    fields = {"label": "label", "path": "path", "id": "id", "split": "released_side"}
     rows = SourceRows(
         name=Path(source.path).name,
-        cells={role: texts([getattr(photo, field) for photo in photos]) for role, field in fields.items()},
-        faults=where(
+        dates=Dates.of(photo.uploaded for photo in photos),
+        cells={
+            role: TextColumn.of(getattr(photo, field) for photo in photos) for role, field in fields.items()
+        },
+        faults=TextColumn.where(
             np.array([photo.fault is not None for photo in photos]), "it is a video or a sidecar file"
         ),
     )
@@ -71,7 +68,7 @@ def _check_out_is_no_class(folder: Path, out: Path) -> None:
 def _read_table_file(file: Path, options: ReadOptions, notes: list[str]) -> SourceRows:
     table = open_table(file, rules_of(options).lacks, sheet=options.sheet, encoding=options.encoding)
     columns = match_columns(table.name, table.headings, (), options, notes)
-    rows = _read_records(table, columns, options, notes)
+    rows = read_records(table, columns, options, notes)
     rows.name = file.parent.name if file.stem.lower() in {"manifest", "metadata"} else file.stem
     rows.class_names = class_names_of(columns, names_in_schema(table))
     attach_files(rows, options.image_folder or file.parent, search=options.image_folder is None)
@@ -87,7 +84,7 @@ def _read_dataset(source: HuggingFace, options: ReadOptions, notes: list[str]) -
     name, table = hub_name(source.path, options.out), source.table(options.out, rules_of(options))
     columns = match_columns(table.name, table.headings, table.image_headings, options, notes)
     table.take_images_from(columns.headings.get("path"), only_inside=name is not None)
-    rows = _read_records(table, columns, options, notes)
+    rows = read_records(table, columns, options, notes)
     rows.name = name or _name_of(source)
     rows.class_names = class_names_of(columns, table.class_names)
     rows.public_hosts_only = source.asks_public_hosts_only(options.out)
@@ -101,63 +98,3 @@ def _read_dataset(source: HuggingFace, options: ReadOptions, notes: list[str]) -
 def _name_of(source: FileSource) -> str:
     path = Path(source.path)
     return path.parent.name if "*" in path.name else path.stem
-
-
-def _read_records(table: Table, columns: Columns, options: ReadOptions, notes: list[str]) -> SourceRows:
-    roles: defaultdict[str, list[str]] = defaultdict(list)
-    others: dict[str, list[str]] = {
-        heading: [] for heading in other_headings(unique_headings(table.headings), columns, notes)
-    }
-    positions: list[str] = []
-    records = table.records()
-    while batch := list(islice(records, _ROWS_AT_ONCE)):
-        cells = {role: _column(table, batch, role, heading) for role, heading in columns.headings.items()}
-        counts = _rows_that_count(batch, cells)
-        batch = list(compress(batch, counts))
-        for role, column in cells.items():
-            roles[role] += compress(column, counts)
-        if isinstance(table, DatasetTable) and "split" not in cells:
-            roles["split"] += [record.split for record in batch]
-        for heading, column in others.items():
-            column.extend(_other_text(record.cells.get(heading)) for record in batch)
-        positions += [record.position for record in batch]
-    if not positions:
-        raise InputError(f"{table.name} has no rows.")
-    rows = SourceRows(
-        name=table.name,
-        cells={role: texts(roles.pop(role)) for role in list(roles)},
-        others={heading: texts(others.pop(heading)) for heading in list(others)},
-    )
-    interpret(rows, columns, positions.__getitem__, options, notes)
-    return rows
-
-
-def _column(table: Table, records: list[Record], role: str, heading: str) -> list[str]:
-    if role == "path" and isinstance(table, DatasetTable):
-        return [_path(table, record, heading) for record in records]
-    if role == "confidence":  # A list of all classes' scores is no reason to refuse the log.
-        return [_other_text(record.cells.get(heading)) for record in records]
-    return [table.text(record, heading) for record in records]
-
-
-def _rows_that_count(records: list[Record], cells: dict[str, list[str]]) -> list[bool]:
-    """Tell which records are rows. As in a build, empty ones and totals are not."""
-    return [
-        all(row) or (any(row) and not is_footer(record, list(compress(cells, row))))
-        for record, row in zip(records, zip(*cells.values(), strict=True), strict=True)
-    ]
-
-
-def _path(table: Table, record: Record, heading: str) -> str:
-    if isinstance(cell := record.cells.get(heading), EmbeddedImage):
-        return cell.path
-    path = table.text(record, heading)
-    starts_in_folder = record.folder and path and not (path.startswith("/") or URL.match(path))
-    return record.folder + path if starts_in_folder else path
-
-
-def _other_text(cell: object) -> str:
-    if isinstance(cell, _NESTED):
-        return ""
-    text = cell if isinstance(cell, str) else as_text(cell)
-    return text if len(text) <= MAX_CELL_CHARACTERS else ""

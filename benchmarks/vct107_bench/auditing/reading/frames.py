@@ -8,17 +8,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from PIL import Image
 
 from vct107.sources.tables.base import as_text, unique_headings
 from vct107.utils.errors import InputError
 from vct107.utils.images import MAX_MEGABYTES, open_image, read_image_file
 from vct107.utils.settings import clean_text
-from vct107_bench.auditing.reading.cells import interpret, other_headings
+from vct107_bench.auditing.reading.cells import as_texts, interpret, other_headings
 from vct107_bench.auditing.reading.columns import class_names_of, match_columns
 from vct107_bench.auditing.reading.image_files import attach_files
 from vct107_bench.auditing.reading.options import ReadOptions
-from vct107_bench.auditing.reading.rows import SourceRows, first_filled, map_distinct, texts
+from vct107_bench.auditing.reading.rows import SourceRows, texts
+from vct107_bench.auditing.text_column import TextColumn, blocks_of
 from vct107_bench.data.stores import Reader, Texts
 
 if TYPE_CHECKING:
@@ -50,13 +52,11 @@ def read_frame(
         raise InputError(f"The {_NAME} has no rows.")
     frame = _with_index_as_columns(frame)
     headings = [clean_text(str(heading)) for heading in frame.columns]
-    values = {
-        heading: _values(frame.iloc[:, index]) for index, heading in enumerate(unique_headings(headings))
-    }
+    values = {heading: frame.iloc[:, index] for index, heading in enumerate(unique_headings(headings))}
     images = [heading for heading, column in values.items() if _holds_images(column)]
     columns = match_columns(_NAME, [each for each in headings if each not in images], images, options, notes)
     cells = {role: values[heading] for role, heading in columns.headings.items()}
-    pixels = cells.pop("path") if columns.headings.get("path") in images else None
+    pixels = _values(cells.pop("path")) if columns.headings.get("path") in images else None
     if "confidence" in cells and _is_nested(cells["confidence"]):
         del cells["confidence"]
     for role, column in cells.items():
@@ -65,17 +65,20 @@ def read_frame(
                 f"{_NAME}: {columns.headings[role]} should hold one value in each row, not several."
             )
     flat = [heading for heading, column in values.items() if not _is_nested(column)]
-    rows = SourceRows(
-        name=_NAME,
-        cells={role: _as_texts(column) for role, column in cells.items()},
-        others={heading: _as_texts(values[heading]) for heading in other_headings(flat, columns, notes)},
+    rows = interpret(
+        _NAME,
+        {role: _as_texts(column) for role, column in cells.items()},
+        {heading: _as_texts(values[heading]) for heading in other_headings(flat, columns, notes)},
+        columns,
+        lambda row: f"row {row}",
+        options,
+        notes,
     )
     rows.class_names = class_names_of(columns, class_names or {})
-    interpret(rows, columns, lambda row: f"row {row}", options, notes)
     if pixels is None:
         attach_files(rows, options.image_folder or Path.cwd(), search=False)
     else:
-        rows.cells["id"] = first_filled(rows["id"], texts([_content_name(cell) for cell in pixels]))
+        rows.cells["id"] = rows["id"].or_else(TextColumn.of(map(_content_name, pixels)))
         rows.readers = lambda wanted: [_reader(cell) for cell in pixels[wanted]]
     return rows
 
@@ -94,16 +97,29 @@ def _values(column: "pd.Series") -> Texts:
     return values
 
 
-def _as_texts(values: Texts) -> Texts:
-    return map_distinct(as_text, values)
+def _is_flat(column: "pd.Series") -> bool:
+    """Tell whether a column's type is one of numbers, times or text, which Arrow takes as it is."""
+    kind = column.dtype
+    is_arrow_text = isinstance(kind, pd.StringDtype) and kind.storage == "pyarrow"
+    return is_arrow_text or (kind.kind in "biufM" and not isinstance(kind, pd.SparseDtype))
 
 
-def _is_nested(values: Texts) -> bool:
-    return any(issubclass(kind, _NESTED) for kind in set(map(type, values)))
+def _as_texts(column: "pd.Series") -> TextColumn:
+    if _is_flat(column):
+        blocks = (pa.table({"": column.iloc[rows]})[0] for rows in blocks_of(len(column)))
+        return TextColumn.joined(
+            [TextColumn.of_arrow(as_texts(part)) for block in blocks for part in block.chunks]
+        )
+    codes, values = pd.factorize(column)
+    return TextColumn.of([*map(as_text, values.tolist()), None]).take(codes)
 
 
-def _holds_images(values: Texts) -> bool:
-    first = next((value for value in values if value is not None), None)
+def _is_nested(column: "pd.Series") -> bool:
+    return not _is_flat(column) and any(issubclass(kind, _NESTED) for kind in set(map(type, column.tolist())))
+
+
+def _holds_images(column: "pd.Series") -> bool:
+    first = None if _is_flat(column) else next(iter(column.dropna()), None)
     return isinstance(first, bytes | Image.Image) or (isinstance(first, dict) and "bytes" in first)
 
 

@@ -10,7 +10,8 @@ from vct107.sources.detect import find_image_folder
 from vct107.sources.huggingface_table import EMBEDDED_PATH, read_embedded
 from vct107.sources.local_files import find_path
 from vct107.utils.images import MAX_MEGABYTES, read_image_file
-from vct107_bench.auditing.reading.rows import Readers, SourceRows, is_filled, map_distinct
+from vct107_bench.auditing.reading.rows import FindReaders, SourceRows
+from vct107_bench.auditing.text_column import TextColumn
 from vct107_bench.data.stores import Reader, Texts
 
 _PATHS_TO_TRY = 50
@@ -19,7 +20,7 @@ _PATHS_TO_TRY = 50
 def attach_files(rows: SourceRows, folder: Path, *, search: bool) -> None:
     """Give the rows their readers. With `search`, the paths may start at another folder near `folder`."""
     paths = rows["path"]
-    filled = paths[is_filled(paths)]
+    filled = paths.take(paths.is_filled)
     if not len(filled):
         return
     if search:
@@ -29,7 +30,7 @@ def attach_files(rows: SourceRows, folder: Path, *, search: bool) -> None:
     rows.readers = lambda wanted: _file_readers(folder, paths[wanted])
 
 
-def dataset_readers(folder: Path, paths: Texts) -> Readers:
+def dataset_readers(folder: Path, paths: TextColumn) -> FindReaders:
     """Return the readers of a dataset's images, which may be inside its Parquet or Arrow files."""
 
     def reader(path: str) -> Reader | None:
@@ -37,7 +38,7 @@ def dataset_readers(folder: Path, paths: Texts) -> Readers:
             return partial(read_embedded, folder, embedded, MAX_MEGABYTES)
         return _file_reader(folder, path)
 
-    return lambda wanted: list(map_distinct(reader, paths[wanted]))
+    return lambda wanted: [reader(path) if path else None for path in paths[wanted]]
 
 
 def _file_readers(folder: Path, paths: Texts) -> list[Reader | None]:
@@ -47,7 +48,7 @@ def _file_readers(folder: Path, paths: Texts) -> list[Reader | None]:
     def reader(path: str) -> Reader | None:
         return _file_reader(folder, path) if has_parent(path.rpartition("/")[0]) else None
 
-    return list(map_distinct(reader, paths))
+    return [reader(path) if path else None for path in paths]
 
 
 def _file_reader(folder: Path, path: str) -> Reader | None:

@@ -1,6 +1,6 @@
 """Spell each class one way in the labels and the predictions, and find the rows that have none."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -9,8 +9,7 @@ from vct107.sources.labels import class_names
 from vct107.utils.console import count, some
 from vct107.utils.errors import InputError
 from vct107_bench.auditing.reading.class_numbers import name_numbers, number_of
-from vct107_bench.auditing.reading.rows import distinct, is_filled, map_distinct
-from vct107_bench.data.stores import Texts
+from vct107_bench.auditing.text_column import TextColumn
 
 MAX_CLASSES = 20_000
 
@@ -23,24 +22,24 @@ _ABSTENTIONS = _NO_LABEL | _MARKS | {
 
 
 def read_classes(
-    label: Texts, predicted: Texts, classes: Sequence[str], notes: list[str]
-) -> tuple[Texts, Texts]:
+    label: TextColumn, predicted: TextColumn, classes: Sequence[str], notes: list[str]
+) -> tuple[TextColumn, TextColumn]:
     """Return each row's label and prediction, with None for no label and for an abstention.
 
     `classes` names the class numbers, if the user or the data gives it.
     """
     for column, what in ((label, "labels"), (predicted, "predictions")):
-        if (n_classes := len(distinct(column))) > MAX_CLASSES:
+        if (n_classes := len(column.distinct)) > MAX_CLASSES:
             raise InputError(
                 f"The {what} have {n_classes:,} different values, past the limit of {MAX_CLASSES:,} classes. "
                 "Name the right column with --column."
             )
-    label = _without_gaps(label, set(distinct(predicted)), classes, notes)
+    label = _without_gaps(label, set(predicted.distinct), classes, notes)
     request = Request(Path(), searches=dict.fromkeys(classes, ""), notes=notes)
-    label = map_distinct(class_names(Counter(label[is_filled(label)].tolist()), request).get, label)
-    predicted = _without_abstentions(predicted, [*distinct(label), *classes], notes)
+    label = label.map(class_names(label.counts, request).get)
+    predicted = _without_abstentions(predicted, [*label.distinct, *classes], notes)
     label, predicted = name_numbers(label, predicted, classes, notes)
-    return label, _spelled_as_labels(predicted, distinct(label))
+    return label, _spelled_as_labels(predicted, label.distinct)
 
 
 def in_class_order(names: Iterable[str]) -> list[str]:
@@ -54,8 +53,10 @@ def _key(name: str) -> str:
     return " ".join(name.casefold().replace("_", " ").split()) if number is None else str(number)
 
 
-def _without_gaps(label: Texts, predictions: set[str], classes: Sequence[str], notes: list[str]) -> Texts:
-    names = distinct(label)
+def _without_gaps(
+    label: TextColumn, predictions: set[str], classes: Sequence[str], notes: list[str]
+) -> TextColumn:
+    names = label.distinct
     gaps = {name for name in names if name.lower() in _NO_LABEL}
     if 2 * sum(len(name) > 1 for name in names if name not in _MARKS) >= len(set(names) - _MARKS):
         gaps |= _MARKS  # Among single characters, they are classes.
@@ -69,7 +70,7 @@ def _without_gaps(label: Texts, predictions: set[str], classes: Sequence[str], n
             f"The label {' and '.join(map(repr, sorted(gaps)))} was read as no label. "
             "If it is a class, list it in --classes."
         )
-    return map_distinct(lambda name: None if name in gaps else name, label)
+    return label.map(lambda name: None if name in gaps else name)
 
 
 def _is_minus_one_a_gap(labels: set[str], predictions: set[str]) -> bool:
@@ -79,26 +80,24 @@ def _is_minus_one_a_gap(labels: set[str], predictions: set[str]) -> bool:
     return not (labels == {"-1", "0", "1"} and "-1" in predictions)
 
 
-def _without_abstentions(predicted: Texts, classes: list[str], notes: list[str]) -> Texts:
+def _without_abstentions(predicted: TextColumn, classes: list[str], notes: list[str]) -> TextColumn:
     abstentions = _ABSTENTIONS - {_key(name) for name in classes}
-    words = {name for name in distinct(predicted) if _key(name) in abstentions}
-    answers = map_distinct(lambda name: None if name in words else name, predicted)
+    words = {name for name in predicted.distinct if _key(name) in abstentions}
+    answers = predicted.map(lambda name: None if name in words else name)
     if words:
-        rows = int(is_filled(predicted).sum() - is_filled(answers).sum())
+        rows = int(predicted.is_filled.sum() - answers.is_filled.sum())
         notes.append(f"{count(rows, 'prediction')} of {some(sorted(map(repr, words)))} count as abstentions.")
     return answers
 
 
-def _spelled_as_labels(predicted: Texts, labels: list[str]) -> Texts:
+def _spelled_as_labels(predicted: TextColumn, labels: list[str]) -> TextColumn:
     """Give each prediction its label's spelling. Those that match no label get their commonest one."""
     by_key = defaultdict(list)
     for name in labels:
         by_key[_key(name)].append(name)
     spelling: dict[str, str] = {}
     commonest: dict[str, str] = {}
-    for name, _ in sorted(
-        Counter(predicted[is_filled(predicted)].tolist()).items(), key=lambda x: (-x[1], x[0])
-    ):
+    for name, _ in sorted(predicted.counts.items(), key=lambda x: (-x[1], x[0])):
         matches = by_key[_key(name)]
         if len(matches) > 1:  # Such as `a` and `A`, where only the exact spelling tells the class.
             spelling[name] = name
@@ -110,4 +109,4 @@ def _spelled_as_labels(predicted: Texts, labels: list[str]) -> Texts:
             f"and the labels {some([*map(repr, labels)])}. Spell the classes alike, name class numbers with "
             "--classes, or name the right columns with --column."
         )
-    return map_distinct(spelling.get, predicted)
+    return predicted.map(spelling.get)

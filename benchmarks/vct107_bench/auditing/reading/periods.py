@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from vct107.maths.auto_periods import whole_units
 from vct107.utils.errors import InputError
 from vct107.utils.periods import MONTHS_IN, Calendar, in_order, months_of, months_of_date, normalise_period
+from vct107_bench.auditing.dates import Dates
 from vct107_bench.auditing.reading.auto_periods import Counts, automatic_periods, clipped, name_of
-from vct107_bench.auditing.reading.rows import is_filled, map_distinct
-from vct107_bench.auditing.reading.training import may_be_up_to
-from vct107_bench.data.stores import Texts
+from vct107_bench.auditing.text_column import TextColumn
 
 Periods = str | int | Sequence[str | int]
 
@@ -35,8 +34,8 @@ def read_periods(periods: Periods) -> str | list[str]:
 
 
 def find_periods(
-    dates: Texts,
-    label: Texts,
+    dates: Dates,
+    label: TextColumn,
     asked: str | list[str],
     *,
     own: list[str] | None,
@@ -49,8 +48,7 @@ def find_periods(
     `own` are a workspace's periods. Where the audit `needs_probe`, everything up to `trained_until` is the
     first period.
     """
-    months = map_distinct(lambda date: date[:7], dates)
-    counts = Counter(zip([name or "" for name in label.tolist()], months.tolist(), strict=True))
+    counts = Counter({(name or "", month): n for (name, month), n in label.counts_with(dates.month).items()})
     cut = _cut_after(trained_until, dates, counts, needs_probe) if trained_until else None
     if isinstance(asked, list):
         periods = asked
@@ -63,32 +61,31 @@ def find_periods(
     return _joined_up_to(periods, cut) if needs_probe and cut else periods
 
 
-def place_in_periods(dates: Texts, periods: list[str]) -> tuple[Texts, Texts]:
+def place_in_periods(dates: Dates, periods: list[str]) -> tuple[TextColumn, TextColumn]:
     """Return each date's period, and the reason for each that has none."""
-    calendar, months = Calendar(periods), map_distinct(lambda date: date[:7], dates)
+    calendar = Calendar(periods)
 
     def reason(month: str) -> str:
         if calendar.touches(month) or not periods:
             return "its date is too coarse to tell its period"
         return NO_PERIOD
 
-    period, reasons = map_distinct(calendar.period_of, months), map_distinct(reason, months)
-    reasons[is_filled(period)] = None
-    return period, reasons
+    period = dates.month.map(calendar.period_of)
+    return period, dates.month.only(~period.is_filled).map(reason)
 
 
-def _cut_after(until: str, dates: Texts, counts: Counts, needs_probe: bool) -> int:
+def _cut_after(until: str, dates: Dates, counts: Counts, needs_probe: bool) -> int:
     """Return the first month after training. Where dates are only years, that is a January."""
-    is_early = may_be_up_to(dates, until)
+    is_early = dates.may_be_up_to(until)
     if is_early.all():
         raise InputError(
             f"--trained-until: no image is later than {until}, and an audit compares with later ones. "
-            f"The last is of {dates.max()[:10]}."
+            f"The last is of {max(dates.day.distinct)}."
         )
     if needs_probe and not is_early.any():
         raise InputError(
             f"--trained-until: no image is as early as {until}, so there is none to train a probe on. "
-            f"The first is of {dates.min()[:10]}. To audit your own model, add --model."
+            f"The first is of {min(dates.day.distinct)}. To audit your own model, add --model."
         )
     year = until[:4]
     in_year = sum(n for (_, date), n in counts.items() if date[:4] == year)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from vct107.sources.dates import DateOrder
 from vct107.utils.errors import InputError
@@ -17,7 +18,7 @@ from vct107.workspace.release_reader import is_workspace
 from vct107_bench.auditing.reading.files import read_files
 from vct107_bench.auditing.reading.frames import read_frame, read_loaded_dataset
 from vct107_bench.auditing.reading.given_embeddings import EmbeddingsLike, GivenEmbeddings
-from vct107_bench.auditing.reading.ids import image_names, repeated_images, unique_ids
+from vct107_bench.auditing.reading.ids import name_rows, repeated_images
 from vct107_bench.auditing.reading.images import ImageLoader, Images
 from vct107_bench.auditing.reading.labels import in_class_order, read_classes
 from vct107_bench.auditing.reading.options import ReadOptions, errors_in_flags
@@ -30,20 +31,12 @@ from vct107_bench.auditing.reading.periods import (
     read_periods,
 )
 from vct107_bench.auditing.reading.predictions import logged_predictions
-from vct107_bench.auditing.reading.rows import (
-    Selection,
-    SourceRows,
-    codes_in,
-    distinct,
-    first_filled,
-    is_filled,
-    map_distinct,
-    where,
-)
+from vct107_bench.auditing.reading.rows import Selection, SourceRows
 from vct107_bench.auditing.reading.sampling import is_beyond_sample, sample_note
 from vct107_bench.auditing.reading.training import read_trained_until, with_training
 from vct107_bench.auditing.reading.workspaces import read_workspace
 from vct107_bench.auditing.table import AuditTable
+from vct107_bench.auditing.text_column import TextColumn
 
 Data = str | os.PathLike[str] | pd.DataFrame
 
@@ -107,6 +100,7 @@ def read_table(
     until = None if trained_until is None else read_trained_until(trained_until, date_order)
     notes: list[str] = []
     rows = _read_rows(data, options, notes)
+    pa.default_memory_pool().release_unused()  # Arrow keeps what it has freed, and NumPy cannot use that.
     embeddings = rows.embeddings_file if embeddings is None else embeddings
     given = None if embeddings is None else GivenEmbeddings(embeddings, rows.name, len(rows))
     _settle_rows(rows, given, names, has_model, notes)
@@ -161,8 +155,7 @@ def _settle_rows(
     rows: SourceRows, given: GivenEmbeddings | None, classes: list[str], has_model: bool, notes: list[str]
 ) -> None:
     """Give each row its id, and its label and prediction in one spelling."""
-    names = image_names(rows, given)
-    rows.cells["id"] = unique_ids(rows, names)
+    rows.cells["id"], repeats = name_rows(rows, given)
     if has_model and rows.is_log:
         notes.append("The table's own predictions were not used, since the model gives them.")
         del rows.cells["predicted"]
@@ -171,40 +164,40 @@ def _settle_rows(
             rows["label"], rows["predicted"], classes or rows.class_names or [], notes
         )
         rows.cells |= {"label": label, "predicted": predicted} if rows.is_log else {"label": label}
-    if rows.is_log and not is_filled(rows["predicted"]).any():
+    if rows.is_log and not rows["predicted"].is_filled.any():
         raise InputError(
             f"{rows.name} has a column of predictions with no answer in it. Name another with "
             "--column predicted=NAME, or none with --column predicted="
         )
-    rows.cells["repeated_image"] = repeated_images(names, rows["label"])
+    rows.cells["repeated_image"] = repeated_images(repeats, rows["label"])
 
 
 def _select_by_date(
     rows: SourceRows, asked: str | list[str], until: str | None, *, needs_probe: bool, notes: list[str]
 ) -> tuple[Selection, list[str]]:
     """Give each row its period. Return the rows that have one, and the periods in order."""
-    selection, reasons = Selection(len(rows)), where(~is_filled(rows["uploaded"]), "it has no date")
-    selection.leave_out(reasons if rows.faults is None else first_filled(rows.faults, reasons))
-    if not len(selection.rows):
+    selection, reasons = Selection(len(rows)), TextColumn.where(~rows.dates.day.is_filled, "it has no date")
+    selection.leave_out(reasons if rows.faults is None else rows.faults.or_else(reasons))
+    if not selection.is_in.any():
         raise InputError(f"{rows.name} has no row with a date. Name their column with --column uploaded=NAME")
     if rows.is_log:
         _leave_out_before_first_answer(rows, selection)
-    dates = rows["uploaded"][selection.rows]
+    dates = rows.dates.take(selection.index)
     periods = find_periods(
         dates,
-        rows["label"][selection.rows],
+        rows["label"].take(selection.index),
         asked,
         own=rows.release.built.release.periods if rows.release else None,
         trained_until=until,
         is_log=rows.is_log,
         needs_probe=needs_probe,
     )
-    rows.cells["period"] = rows["period"]
-    rows.cells["period"][selection.rows], reasons = place_in_periods(dates, periods)
+    period, reasons = place_in_periods(dates, periods)
+    rows.cells["period"] = rows["period"].replaced(selection.is_in, period)
     if not selection.leave_out(reasons).any():
         raise InputError(
             f"--periods: no row of {rows.name} is in a period ({selection.describe()}). "
-            f"Its dates run from {dates.min()[:10]} to {dates.max()[:10]}."
+            f"Its dates run from {min(dates.day.distinct)} to {max(dates.day.distinct)}."
         )
     if asked == "auto" and NO_PERIOD in selection.left_out:
         notes.append(
@@ -219,42 +212,49 @@ def _select_by_date(
 
 def _leave_out_before_first_answer(rows: SourceRows, selection: Selection) -> None:
     """Leave out the months before a log's first prediction. As abstentions, they would spoil the baseline."""
-    months = map_distinct(lambda date: date[:7], rows["uploaded"][selection.rows])
-    if answered := distinct(months[is_filled(rows["predicted"][selection.rows])]):
-        selection.leave_out(where(months < min(answered), "it is older than the log's first prediction"))
+    months = rows.dates.month.take(selection.index)
+    if answered := months.take(rows["predicted"].is_filled[selection.index]).distinct:
+        first = min(answered)
+        selection.leave_out(
+            months.map(lambda month: "it is older than the log's first prediction" if month < first else None)
+        )
 
 
 def _select_sample(rows: SourceRows, selection: Selection, notes: list[str]) -> None:
     ids, period, label, split = (rows[role][selection.rows] for role in ("id", "period", "label", "split"))
-    is_beyond = is_beyond_sample(ids, period, is_filled(label), split == "test")
+    is_beyond = is_beyond_sample(ids, period, pd.notna(label), split == "test")
     if is_beyond.any():
-        selection.leave_out(where(is_beyond, "it is not in its period's random sample"))
+        selection.leave_out(TextColumn.where(is_beyond, "it is not in its period's random sample"))
         notes.append(sample_note())
 
 
 def _table_of(
     rows: SourceRows, selection: Selection, periods: list[str], images: Images, notes: list[str]
 ) -> AuditTable:
-    kept, release = selection.rows, rows.release
-    label, period, own_split = (rows[role][kept] for role in ("label", "period", "split"))
-    classes, with_images = in_class_order(distinct(label)), set(distinct(period))
+    kept, release = selection.index, rows.release
+    label, period, own_split = (rows[role].take(kept) for role in ("label", "period", "split"))
+    classes, with_images = in_class_order(label.distinct), set(period.distinct)
     periods = [name for name in periods if name in with_images]
     logged = None
     if rows.is_log:
-        logged = logged_predictions(rows["predicted"][kept], rows["confidence"][kept], classes, notes)
+        logged = logged_predictions(
+            rows["predicted"].take(kept), rows["confidence"].take(kept), rows.confidence[kept], classes, notes
+        )
     return AuditTable(
         name=rows.name,
         classes=classes,
         periods=periods,
-        id=rows["id"][kept],
-        date=rows["uploaded"][kept],
-        owner=rows["owner"][kept],
-        path=first_filled(rows["path"][kept], map_distinct(without_secrets, rows["url"][kept])),
-        label=codes_in(classes, label),
-        period=codes_in(periods, period),
-        is_trained_on=np.zeros(len(kept), bool),
-        is_handpicked=np.zeros(len(kept), bool),
-        columns={heading: column[kept] for heading, column in rows.others.items() if is_filled(column).any()},
+        id=rows["id"].take(kept),
+        date=rows.dates.take(kept),
+        owner=rows["owner"].take(kept),
+        path=rows["path"].take(kept).or_else(rows["url"].take(kept).map_matching("[@=]", without_secrets)),
+        label=label.codes_in(classes),
+        period=period.codes_in(periods),
+        is_trained_on=np.zeros(len(label), bool),
+        is_handpicked=np.zeros(len(label), bool),
+        columns={
+            heading: column.take(kept) for heading, column in rows.others.items() if column.is_filled.any()
+        },
         embeddings=images.embeddings,
         encoder_spec=images.encoder_spec,
         readers=images.readers,
@@ -264,7 +264,7 @@ def _table_of(
         notes=notes,
         workspace=release.built.workspace.root if release else None,
         image_folder=rows.image_folder,
-        split=release.split[kept] if release else own_split,
+        split=release.split.take(kept) if release else own_split,
         own_split=own_split,
-        repeated_image=rows["repeated_image"][kept],
+        repeated_image=rows["repeated_image"].take(kept),
     )

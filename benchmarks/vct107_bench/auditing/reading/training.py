@@ -4,15 +4,13 @@ from dataclasses import replace
 from datetime import date
 
 import numpy as np
-import pandas as pd
 
 from vct107.sources.dates import ORDERS, DateOrder, needs_order, read_date
 from vct107.utils.console import count
 from vct107.utils.errors import InputError
 from vct107.utils.periods import months_of, normalise_period, period_name
-from vct107_bench.auditing.reading.rows import distinct, is_filled
 from vct107_bench.auditing.table import AuditTable, Mask
-from vct107_bench.data.stores import Texts
+from vct107_bench.auditing.text_column import TextColumn
 
 
 def read_trained_until(until: str | int | date, date_order: DateOrder | None = None) -> str:
@@ -36,11 +34,6 @@ def read_trained_until(until: str | int | date, date_order: DateOrder | None = N
     return f"{end}-12" if len(end) == 4 else end
 
 
-def may_be_up_to(dates: Texts, until: str) -> Mask:
-    """Tell which ISO dates may lie at or before the end of `until`. `2023` may be before `2023-06`."""
-    return np.asarray(dates <= f"{until}~", bool)  # The tilde sorts after whatever continues a date.
-
-
 def with_training(table: AuditTable, trained_until: str | None, *, obeys_build: bool = False) -> AuditTable:
     """Return the table with `is_trained_on` set for a model, and a note that says how.
 
@@ -55,14 +48,16 @@ def with_training(table: AuditTable, trained_until: str | None, *, obeys_build: 
         until, (is_trained_on, held_out, note) = None, _by_split(table)
     else:
         until = read_trained_until(trained_until)
-        is_early = may_be_up_to(table.date, until)
+        is_early = table.date.may_be_up_to(until)
         held_out = is_early & _is_side(table, table.split if obeys_build else table.own_split, "test")
         is_trained_on = is_early & ~held_out
         note = (
             f"The model may have learned {count(int(is_trained_on.sum()), 'image')} up to {until}, so they "
         )
         note += "are not scored."
-    again = repeats_of(is_trained_on, table.repeated_image) | repeats_of(is_trained_on, table.known_sha256)
+    again = repeats_of(is_trained_on, table.repeated_image)
+    if table.known_sha256 is not None:
+        again |= repeats_of(is_trained_on, TextColumn.of(table.known_sha256))
     if again.any():
         note += f" Nor are {count(int(again.sum()), 'other row')} with one of those images."
         is_trained_on, held_out = is_trained_on | again, held_out & ~again
@@ -75,11 +70,11 @@ def with_training(table: AuditTable, trained_until: str | None, *, obeys_build: 
     return replace(table, is_trained_on=is_trained_on | known, trained_until=until, notes=[*notes, note])
 
 
-def repeats_of(rows: Mask, images: Texts | None) -> Mask:
+def repeats_of(rows: Mask, images: TextColumn | None) -> Mask:
     """Tell which other rows have the image of one of `rows`. `images` has each row's name or hash."""
     if images is None:
         return np.zeros(len(rows), bool)
-    return np.asarray(pd.Series(images, dtype=object).isin(distinct(images[rows])).to_numpy() & ~rows)
+    return _shared_with(rows, images) & ~rows
 
 
 _NOTE_STARTS = ("The model may have learned", "The model is taken to have learned")
@@ -103,8 +98,8 @@ def _by_split(table: AuditTable) -> tuple[Mask, Mask, str]:
     return is_train & is_early, is_test & is_early, note
 
 
-def _is_side(table: AuditTable, split: Texts | None, side: str) -> Mask:
-    return np.zeros(len(table), bool) if split is None else np.asarray(split == side)
+def _is_side(table: AuditTable, split: TextColumn | None, side: str) -> Mask:
+    return np.zeros(len(table), bool) if split is None else split.is_in([side])
 
 
 def _has_known_owner(table: AuditTable, is_trained_on: Mask) -> Mask:
@@ -113,5 +108,12 @@ def _has_known_owner(table: AuditTable, is_trained_on: Mask) -> Mask:
     One who goes on, such as a fixed camera, is as familiar to the model at the end as at the start.
     """
     is_last = table.period == len(table.periods) - 1
-    owners = set(distinct(table.owner[is_trained_on])) - set(distinct(table.owner[is_last]))
-    return is_filled(table.owner) & pd.Series(table.owner, dtype=object).isin(owners).to_numpy()
+    return _shared_with(is_trained_on, table.owner) & ~_shared_with(is_last, table.owner)
+
+
+def _shared_with(rows: Mask, column: TextColumn) -> Mask:
+    """Tell which rows have a text that one of `rows` has."""
+    codes = column.merged.codes
+    is_shared = np.zeros(int(codes.max()) + 2, bool)
+    is_shared[codes[rows]] = True
+    return is_shared[codes] & column.is_filled

@@ -12,11 +12,13 @@ from vct107.store.packs import read_packed_image
 from vct107.utils.errors import InputError
 from vct107.workspace.release_index import COLUMNS, SPLITS
 from vct107.workspace.release_reader import ReleaseReader
+from vct107_bench.auditing.dates import Dates
 from vct107_bench.auditing.reading.options import ReadOptions
-from vct107_bench.auditing.reading.rows import Release, SourceRows, map_distinct, texts
+from vct107_bench.auditing.reading.rows import Release, SourceRows
 from vct107_bench.auditing.table import Rows
+from vct107_bench.auditing.text_column import TextColumn
 from vct107_bench.data.readers.release import open_workspace
-from vct107_bench.data.stores import Reader, Texts
+from vct107_bench.data.stores import Reader
 
 
 def read_workspace(folder: Path, options: ReadOptions) -> SourceRows:
@@ -28,24 +30,25 @@ def read_workspace(folder: Path, options: ReadOptions) -> SourceRows:
     table = built.with_other_columns(pa.concat_tables(parts))
     keys = table.select(["label", "year", "sha256"])
     ids = _texts(table["id"])
+    side = np.repeat(np.arange(len(parts)), [part.num_rows for part in parts])
     return SourceRows(
         name=built.release.name,
+        dates=Dates.of(pc.coalesce(table["uploaded"], table["year"].cast(pa.string())).to_pylist()),
         cells={
             "id": ids,
-            "label": texts(built.release.labels)[table["label"].to_numpy()],
-            "uploaded": _texts(pc.coalesce(table["uploaded"], table["year"].cast(pa.string()))),
+            "label": TextColumn.of(built.release.labels).take(table["label"].to_numpy()),
             "owner": _texts(table["owner"]),
             "url": _texts(table["url"]),
-            "split": map_distinct(_own_sides(built).get, ids),
+            "split": ids.map(_own_sides(built).get),
         },
         others={name: _texts(table[name]) for name in table.column_names if name not in COLUMNS},
         readers=partial(_readers, built, keys) if built.has_images else None,
-        release=Release(built, keys, np.repeat(texts(SPLITS), [part.num_rows for part in parts])),
+        release=Release(built, keys, TextColumn.of(SPLITS).take(side)),
     )
 
 
-def _texts(column: pa.ChunkedArray) -> Texts:
-    return texts(column.to_pylist())
+def _texts(column: pa.ChunkedArray) -> TextColumn:
+    return TextColumn.of(column.to_pylist())
 
 
 def _own_sides(built: ReleaseReader) -> dict[str, str]:

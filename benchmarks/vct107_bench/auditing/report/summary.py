@@ -198,7 +198,7 @@ def _on_limits(findings: Findings, last: int) -> Iterator[str]:
     classes = scores.compared_classes(last)
     if len(classes) > 1 and is_guessing(scores.accuracy(scores.baseline, classes), chance=1 / len(classes)):
         yield "The model was at guessing level from the start, so it had next to nothing to lose."
-    is_ownerless = sum(owner is None for owner in table.owner) > len(table) / 2
+    is_ownerless = table.owner.is_filled.mean() < 0.5
     if findings.verdict == "ageing" and scores.repeats and is_ownerless:
         yield OWNERS_UNKNOWN
     if not scores.repeats:

@@ -12,7 +12,7 @@ from vct107_bench.auditing.table import ABSTAINED, AuditTable, Floats, Predictio
 from vct107_bench.models.drift import detect_drift
 from vct107_bench.models.samples import sort_into_classes
 from vct107_bench.statistics.estimates import LEVEL, Estimate, Variance
-from vct107_bench.statistics.owners import MIN_OWNERS
+from vct107_bench.statistics.owners import MIN_OWNERS, count_owners, numbered
 from vct107_bench.statistics.permutation import holm
 
 _MAX_IMAGES = 20_000  # Of a period, in the test of embeddings.
@@ -71,10 +71,10 @@ def answer_drift(
     The probability of any false alarm, over all the periods and answers, is at most 5%. The confidence has
     half of that, since it would drown among a hundred classes.
     """
-    old = np.flatnonzero((table.period == baseline) & ~table.is_trained_on)
+    old = table.held_out(baseline)
     of_confidence, of_shares = [], []
     for period in periods:
-        new = np.flatnonzero((table.period == period) & ~table.is_trained_on)
+        new = table.held_out(period)
         if not len(old) or not len(new):
             continue
         if predictions.confidence is not None:
@@ -114,11 +114,11 @@ class _Comparison:
     """A test of whether a mean differs between the first `n_old` images and the rest, over owners."""
 
     def __init__(self, groups: Rows, n_old: int) -> None:
-        self._owner = np.unique(groups, return_inverse=True)[1]
+        self._owner = numbered(groups)
         self._side = (np.arange(len(groups)) >= n_old).astype(np.intp)
         self._sizes = np.bincount(self._side)
         self._weights = (np.array([-1, 1]) / self._sizes)[self._side]
-        fewest = min(len(np.unique(self._owner[self._side == side])) for side in (0, 1))
+        fewest = min(count_owners(self._owner[self._side == side]) for side in (0, 1))
         self._is_possible = fewest >= MIN_OWNERS
         # The variance of the difference, for each unit of an image's, if an owner's images were all alike.
         self._of_owners = float((np.bincount(self._owner, self._weights) ** 2).sum())

@@ -226,9 +226,11 @@ def examine_unlabelled(
 
     `baseline` is the index of the model's own period.
     """
-    correct = (predictions.predicted == table.label).astype(float)
+    correct = predictions.predicted == table.label
     lacking, uneven = [], []
     for period in range(baseline, len(table.periods)):
+        if len(table.scored(period)) == len(table.held_out(period)):
+            continue
         images = PeriodImages.of(table, predictions, period)
         labelled = int(images.is_scored.sum())
         is_measured = labelled >= MIN_LABELS

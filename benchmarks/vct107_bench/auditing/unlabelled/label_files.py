@@ -1,5 +1,6 @@
 """Asking for labels in two files of the audit's folder, and taking in those that people have typed there."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from vct107_bench.data.label_lists import (
     LabelList,
     append_to_list,
     key_of,
+    listed_ids,
     read_lists,
     typed_labels,
 )
@@ -42,10 +44,10 @@ def _periods_to_sample(table: AuditTable) -> list[int]:
 
     One that precedes the last labelled period is sampled only if most of its images lack labels.
     """
-    lacking = np.unique(table.period[~table.is_labelled & ~table.is_trained_on]).tolist()
+    lacking = table.periods_of(~table.is_labelled & ~table.is_trained_on)
     if not lacking:
         return []
-    last_labelled = max(well_labelled(table, np.unique(table.period[table.is_scored]).tolist()), default=0)
+    last_labelled = max(well_labelled(table, table.periods_of(table.is_scored)), default=0)
     own = own_period(table)
     if own >= max(lacking[-1], last_labelled):
         own = lacking[0]  # So far nothing earlier has labels to compare it with.
@@ -66,8 +68,8 @@ def write_label_files(
     images as it has fewer than were asked for. So a rerun adds nothing, and a new period or a larger budget
     does. The lists hold no predictions, which would sway whoever labels.
     """
-    sample, chosen = _read(table, out)
-    listed_sample, listed_chosen = _rows_of(table, sample), _rows_of(table, chosen)
+    sample, chosen, row_of = read_table_lists(table, out)
+    listed_sample, listed_chosen = _rows_of(sample.labels, row_of), _rows_of(chosen.labels, row_of)
     sample_rows, chosen_rows = np.asarray(sample_rows, np.intp), np.asarray(chosen_rows, np.intp)
     more_sample = _later_than_listed(table, sample_rows, listed_sample)
     if not len(more_sample):
@@ -76,7 +78,7 @@ def write_label_files(
     append_to_list(out / SAMPLE_FILE, _described(table, more_sample), table.classes)
     append_to_list(out / CHOSEN_FILE, _described(table, more_chosen), table.classes)
 
-    is_waiting = ~table.is_labelled & ~_is_among(table, typed_labels(sample, chosen))
+    is_waiting = ~table.is_labelled & ~_is_among(table, typed_labels(sample, chosen), row_of)
     in_sample, in_chosen = np.append(listed_sample, more_sample), np.append(listed_chosen, more_chosen)
     record_listed_images(out, table, np.append(in_sample, in_chosen))
     return in_sample[is_waiting[in_sample]], in_chosen[is_waiting[in_chosen]]
@@ -88,11 +90,11 @@ def with_given_labels(table: AuditTable, out: Path) -> AuditTable:
     New classes follow the table's own. A label in the data itself wins over one in a list. An image that has
     its label only because it was chosen for retraining is marked as handpicked, wherever it was typed.
     """
-    sample, chosen = _read(table, out)
+    sample, chosen, row_of = read_table_lists(table, out)
     if not any((sample.labels, sample.unknown, chosen.labels, chosen.unknown)):
         return table
     typed = typed_labels(sample, chosen)
-    is_typed = _is_among(table, typed)
+    is_typed = _is_among(table, typed, row_of)
     given = np.flatnonzero(is_typed & ~table.is_labelled)
     names = [typed[image] for image in table.id[given]]
     new_classes = sorted(set(names) - set(table.classes))
@@ -112,28 +114,29 @@ def with_given_labels(table: AuditTable, out: Path) -> AuditTable:
         logged=table.logged and _with_classes(table.logged, classes),
         notes=[*table.notes, *_notes(len(given), new_classes, overruled, sample.unknown + chosen.unknown)],
     )
-    return replace(merged, is_handpicked=table.is_handpicked | _is_handpicked(merged, sample, chosen))
+    return replace(merged, is_handpicked=table.is_handpicked | _is_handpicked(merged, sample, chosen, row_of))
 
 
-def _read(table: AuditTable, out: Path) -> tuple[LabelList, LabelList]:
-    """Read the lists. A new class that the model has predicted is spelled as in its log."""
-    lists = read_lists(out, table.id, table.logged.names if table.logged else table.classes)
-    check_listed_images(out, table, np.concatenate([_rows_of(table, each) for each in lists]))
+def read_table_lists(table: AuditTable, out: Path) -> tuple[LabelList, LabelList, dict[str, int]]:
+    """Return both lists, and the rows of their ids. A new class that a log predicts is spelled as there."""
+    row_of = table.rows_of(listed_ids(out, table.id))
+    lists = read_lists(out, row_of, table.logged.names if table.logged else table.classes)
+    check_listed_images(out, table, np.concatenate([_rows_of(each.labels, row_of) for each in lists]))
     if answered := read_page_labels(out):  # These outlast lists that were deleted.
-        check_listed_images(out, table, np.flatnonzero([key_of(image) in answered for image in table.id]))
-    return lists
+        check_listed_images(
+            out, table, _rows_of([image for image in row_of if key_of(image) in answered], row_of)
+        )
+    return *lists, row_of
 
 
-def _rows_of(table: AuditTable, listed: LabelList) -> Rows:
-    """Return the rows of a list's images, in the list's order."""
-    if not listed.labels:
-        return np.empty(0, np.intp)
-    row_of = {image: row for row, image in enumerate(table.id) if image in listed.labels}
-    return np.array([row_of[image] for image in listed.labels], np.intp)
+def _rows_of(ids: Iterable[str], row_of: dict[str, int]) -> Rows:
+    return np.array([row_of[image] for image in ids], np.intp)
 
 
-def _is_among(table: AuditTable, labels: dict[str, str]) -> Mask:
-    return np.array([image in labels for image in table.id], bool)
+def _is_among(table: AuditTable, labels: dict[str, str], row_of: dict[str, int]) -> Mask:
+    is_among = np.zeros(len(table), bool)
+    is_among[_rows_of(labels, row_of)] = True
+    return is_among
 
 
 def _shortfall(table: AuditTable, wanted: Rows, listed: Rows) -> Rows:
@@ -175,14 +178,14 @@ def _with_classes(logged: Predictions, classes: list[str]) -> Predictions:
     return replace(logged, names=names, predicted=moved_to[logged.predicted])
 
 
-def _is_handpicked(table: AuditTable, sample: LabelList, chosen: LabelList) -> Mask:
+def _is_handpicked(table: AuditTable, sample: LabelList, chosen: LabelList, row_of: dict[str, int]) -> Mask:
     """Tell which images have a label only because they were chosen.
 
     A chosen image would have one anyway if its period is done, or if it is in a sample that is done, or if
     its label stands in the sample's own list.
     """
-    is_chosen, is_sampled = _is_among(table, chosen.labels), _is_among(table, sample.labels)
-    is_handpicked = is_chosen & table.is_labelled & ~_is_among(table, typed_labels(sample))
+    is_chosen, is_sampled = _is_among(table, chosen.labels, row_of), _is_among(table, sample.labels, row_of)
+    is_handpicked = is_chosen & table.is_labelled & ~_is_among(table, typed_labels(sample), row_of)
     for period in np.unique(table.period[is_handpicked]):
         in_period = (table.period == period) & ~table.is_trained_on
         for members in (in_period, in_period & is_sampled):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.isotonic import IsotonicRegression
 
-from vct107_bench.auditing.table import ABSTAINED, AuditTable, Floats, Predictions
+from vct107_bench.auditing.table import ABSTAINED, AuditTable, Floats, Mask, Predictions
 from vct107_bench.auditing.unlabelled.powered import powered_accuracy
 from vct107_bench.auditing.unlabelled.selection import PeriodImages, find_selection, selection_weights
 
@@ -104,7 +104,7 @@ def label_free_estimates(table: AuditTable, predictions: Predictions, baseline: 
     }
     if all(images.is_done for images in periods.values()):
         return None
-    correct = (predictions.predicted == table.label).astype(float)
+    correct = predictions.predicted == table.label
     known = [_labelled(table, predictions, correct, period, images) for period, images in periods.items()]
     labelled = [each for each in known if each]
     lacking = [
@@ -143,11 +143,11 @@ class _Labelled(NamedTuple):
 
 
 def _labelled(
-    table: AuditTable, predictions: Predictions, correct: Floats, period: int, images: PeriodImages
+    table: AuditTable, predictions: Predictions, correct: Mask, period: int, images: PeriodImages
 ) -> _Labelled | None:
     if images.is_scored.sum() < MIN_LABELS:
         return None
-    outcome, selection = correct[images.rows], find_selection(images)
+    outcome, selection = correct[images.rows].astype(float), find_selection(images)
     weights = selection_weights(images, selection, outcome) if selection.why_not_random else None
     accuracy = powered_accuracy(table, predictions, correct, period, balanced=False)
     if isinstance(weights, str) and accuracy.why_no_interval:

@@ -14,7 +14,13 @@ import numpy as np
 from vct107_bench.auditing.table import AuditTable, Floats, Mask, Predictions, Rows
 from vct107_bench.auditing.unlabelled.selection import PeriodImages, find_selection, selection_weights
 from vct107_bench.statistics.estimates import Estimate, Variance
-from vct107_bench.statistics.owners import accuracy_of, balanced_weights, owner_variance
+from vct107_bench.statistics.owners import (
+    accuracy_of,
+    balanced_weights,
+    count_owners,
+    numbered,
+    owner_variance,
+)
 
 _FOLDS = 10
 _PRIOR_IMAGES = 8  # A predicted class's effect is shrunk as if so many more of its images had shown none.
@@ -26,7 +32,7 @@ _FEW_UNLABELLED = 0.05  # Up to this share, the interval can afford to allow for
 def powered_accuracy(
     table: AuditTable,
     predictions: Predictions,
-    correct: Floats,
+    correct: Floats | Mask,
     period: int,
     classes: Sequence[int] | Rows | None = None,
     *,
@@ -81,7 +87,7 @@ def why_not_random(table: AuditTable, predictions: Predictions, period: int) -> 
 
 def _weighted(outcome: Floats, stands_for: Floats, cells: Rows, owner: Rows) -> Estimate:
     """Return the accuracy in which each cell weighs the same, and its images by how many they stand for."""
-    cell = np.unique(cells, return_inverse=True)[1]
+    cell = numbered(cells)
     sizes = np.bincount(cell, stands_for)
     weights = stands_for / sizes[cell] / len(sizes)
     # One label of a thinly labelled stratum can outweigh all the others of a small class. Most samples lack
@@ -96,7 +102,7 @@ def _narrowed(plain: Estimate, images: PeriodImages, counts: Mask, outcome: Floa
     """Return the estimate less the part of its error that the forecast explains."""
     if plain.why_no_interval:
         return plain
-    cell = np.unique(cells, return_inverse=True)[1]
+    cell = numbered(cells)
     errors = np.zeros(len(counts))
     errors[counts] = balanced_weights(cell) * (
         outcome - (np.bincount(cell, outcome) / np.bincount(cell))[cell]
@@ -109,7 +115,7 @@ def _narrowed(plain: Estimate, images: PeriodImages, counts: Mask, outcome: Floa
     if covariance <= 0 or spread <= 1e-24:
         return plain
     # The covariance is itself an estimate, and what its own error could explain is no gain.
-    noise = float(products @ products) - covariance**2 / len(np.unique(images.owner[images.is_scored]))
+    noise = float(products @ products) - covariance**2 / count_owners(images.owner[images.is_scored])
     gain = min(max(0.0, covariance**2 - noise) / spread, _MOST_GAIN * plain.standard_error**2)
     value = float(np.clip(plain.value - covariance / spread * luck.sum(), 0, 1))
     return replace(plain, value=value, standard_error=math.sqrt(plain.standard_error**2 - gain))
@@ -126,16 +132,16 @@ def _forecast(images: PeriodImages, errors: Floats) -> Floats:
         # The value suits a calibrated model, and the rank one whose confidences crowd near 1.
         score[is_known] += images.confidence[is_known] - images.confidence[is_known].mean()
     fold = np.random.default_rng(0).permutation(images.owner.max() + 1)[images.owner] % _FOLDS
-    n_classes, forecast = images.predicted.max() + 1, np.zeros(len(errors))
+    scored, sizes = np.flatnonzero(images.is_scored), np.bincount(images.predicted)
+    slopes, terms = np.zeros(_FOLDS), np.zeros((_FOLDS, len(sizes)))
     for held_out in range(_FOLDS):
-        fitted_on = images.is_scored & (fold != held_out)
-        if not fitted_on.any():
+        fitted_on = scored[fold[scored] != held_out]
+        if not len(fitted_on):
             continue
         x, y = score[fitted_on] - score[fitted_on].mean(), errors[fitted_on] - errors[fitted_on].mean()
-        slope = max(0.0, x @ y) / max(x @ x, 1e-12)
+        slopes[held_out] = max(0.0, x @ y) / max(x @ x, 1e-12)
         predicted = images.predicted[fitted_on]
-        totals = np.bincount(predicted, y - slope * x, n_classes)
-        effects = totals / (np.bincount(predicted, minlength=n_classes) + _PRIOR_IMAGES)
-        fitted = slope * score + effects[images.predicted]
-        forecast[fold == held_out] = (fitted - fitted.mean())[fold == held_out]
-    return forecast
+        totals = np.bincount(predicted, y - slopes[held_out] * x, len(sizes))
+        terms[held_out] = totals / (np.bincount(predicted, minlength=len(sizes)) + _PRIOR_IMAGES)
+    terms -= (terms @ sizes / len(score))[:, None]
+    return np.asarray(slopes[fold] * (score - score.mean()) + terms[fold, images.predicted])

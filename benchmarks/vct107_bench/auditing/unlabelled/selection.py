@@ -7,10 +7,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import norm, rankdata
+from scipy.stats import norm
 from sklearn.tree import DecisionTreeClassifier
 
 from vct107_bench.auditing.table import AuditTable, Floats, Mask, Predictions, Rows
+from vct107_bench.statistics.owners import numbered
 
 NEARLY_ALL = 0.9  # People skip some images, so a set counts as done when this share of it has labels.
 STRICT_LEVEL = 0.001  # A false alarm may cost a period its interval.
@@ -33,14 +34,14 @@ class PeriodImages(NamedTuple):
 
     @classmethod
     def of(cls, table: AuditTable, predictions: Predictions, period: int) -> "PeriodImages":
-        rows = np.flatnonzero((table.period == period) & ~table.is_trained_on)
+        rows = table.held_out(period)
         confidence = np.full(len(rows), np.nan)
         if predictions.confidence is not None:
             confidence = predictions.confidence[rows]
         is_known, rank = np.isfinite(confidence), np.zeros(len(rows))
-        rank[is_known] = rankdata(confidence[is_known]) / (is_known.sum() + 1) - 0.5
-        owner = np.unique(table.group[rows], return_inverse=True)[1]
-        predicted = np.unique(predictions.predicted[rows], return_inverse=True)[1]
+        rank[is_known] = _ranks(confidence[is_known]) / (is_known.sum() + 1) - 0.5
+        owner = numbered(table.group[rows])
+        predicted = numbered(predictions.predicted[rows])
         return cls(rows, table.is_scored[rows], owner, predicted, confidence, rank)
 
     @property
@@ -75,7 +76,7 @@ def find_selection(images: PeriodImages) -> Selection:
     test = _LabelTest(images.is_scored, images.owner)
     traits = [images.rank, images.rank < -0.4, images.rank > 0.3, np.isnan(images.confidence)]
     of_confidence = [test.z_score(trait) for trait in traits]
-    of_classes = [test.z_score(images.predicted == index) for index in range(images.predicted.max() + 1)]
+    of_classes = test.z_scores_of_classes(images.predicted).tolist()
     return Selection(_any_stands_out(of_confidence), _any_stands_out(of_classes), of_confidence[0])
 
 
@@ -109,10 +110,36 @@ class _LabelTest:
     def z_score(self, trait: Floats | Mask) -> float:
         centred = trait - trait.mean()
         squares = (1 - self._likeness) * (centred @ centred)
-        squares += self._likeness * _owner_squares(centred, self._owner)
+        if self._likeness:
+            squares += self._likeness * _owner_squares(centred, self._owner)
         # The first variance is too small for a rare trait with many labels, the second for one with none.
         variance = max(self._spread * squares, _owner_squares(self._excess * centred, self._owner))
         return float(self._excess @ centred / math.sqrt(variance)) if variance > 1e-12 else 0.0
+
+    def z_scores_of_classes(self, predicted: Rows) -> Floats:
+        """Return the `z_score` of having each class, for all classes at once."""
+        owner, sizes = self._owner, np.bincount(predicted)
+        share = sizes / len(predicted)
+        pair = owner if owner.max() + 1 == len(owner) else numbered(owner * len(sizes) + predicted)
+
+        def owner_squares(values: Floats) -> Floats:
+            """Return for each class the `_owner_squares` of `values` times its centred trait."""
+            totals = np.bincount(owner, values)
+            within = np.bincount(predicted, values * np.bincount(pair, values)[pair])
+            across = np.bincount(predicted, values * totals[owner])
+            return np.asarray(within - 2 * share * across + share**2 * (totals @ totals))
+
+        squares = (1 - self._likeness) * sizes * (1 - share)
+        if self._likeness:
+            squares += self._likeness * owner_squares(np.ones(len(owner)))
+        variance = np.maximum(self._spread * squares, owner_squares(self._excess))
+        return np.bincount(predicted, self._excess) / np.sqrt(np.where(variance > 1e-9, variance, np.inf))
+
+
+def _ranks(values: Floats) -> Floats:
+    """Return what SciPy's `rankdata` does, in a third of the time."""
+    _, level, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray(np.cumsum(sizes) - (sizes - 1) / 2)[level]
 
 
 def _owner_squares(values: Floats, owner: Rows) -> float:
