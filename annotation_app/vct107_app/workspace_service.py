@@ -12,7 +12,7 @@ from vct107.labels.verdict import Sheet, Verdict, image_key
 from vct107.labels.verdict_log import VerdictLog
 from vct107.labels.work_index import WorkIndex, no_work_yet
 from vct107.labels.work_queue import WorkQueue
-from vct107.labels.worklist import WORKLIST, AnnotationRules
+from vct107.labels.worklist import WORKLIST
 from vct107.store.cell import Cell
 from vct107.utils.console import count, shell_word
 from vct107.utils.errors import InputError
@@ -48,7 +48,7 @@ class WorkspaceService(ReviewService):
 
     @property
     def is_outdated(self) -> bool:
-        return self.index.rules != AnnotationRules.of(self.workspace)
+        return not self.index.rules.follow_recipe(self.workspace)
 
     def warm_up(self) -> None:
         self.index.work_queue()

@@ -330,3 +330,19 @@ def test_names_stay_text_in_the_card(waiting):
     cli_here("build", waiting)
     assert all(f"| {text} |" in card(waiting) for text in ("&lt;b&gt;a&lt;/b&gt;", r"b\|c"))
     assert "](http://" not in card(waiting)
+
+
+def test_a_closed_class_gives_way_and_gets_its_place_back(tmp_path, service_of):
+    label = {"screening_year": 2020, "keep_classes": 1}
+    root = laid_out(tmp_path, {"boat": (20, 0), "tree": (30, 0)}, cluster={"k": 1}, label=label)
+    person = Person(service_of(root), "a")
+    person.answer()
+    person.answer()
+    person.answer([False] * len(person.sheet.shown))
+    assert "Screening chooses 'boat'." in person.response.notice
+    assert (person.sheet.label, person.sheet.year) == ("boat", 2010)
+    person.undo()
+    assert "Screening leaves out 1 class: 'boat'." in person.response.notice
+    work(root)
+    build(root)
+    assert {row["label"] for row in released(root)} == {"tree"}

@@ -81,7 +81,7 @@ class Game:
     def check_dealt(self, name, sheet):
         model, cell = self.model, (sheet.label, sheet.year)
         assert sheet.label in model.viable()
-        assert sheet.label in model.chosen or (sheet.year, sheet.kind) == (2020, "row")
+        assert sheet.label in model.placed() or (sheet.year, sheet.kind) == (2020, "row")
         if sheet.kind == "row":
             assert sheet.photos in model.rows_left(cell)
             return
@@ -192,7 +192,7 @@ class Game:
             assert aggregator.votes == model.votes(cell), "the votes differ"
             assert work_queue.classes[cell[0]][cell[1]] == aggregator.summary()
         chosen = {label for label in model.labels if work_queue.status(label) == "chosen"}
-        assert chosen == {*model.chosen} & {*model.viable()}, "screening differs"
+        assert chosen == {*model.placed()}, "screening differs"
 
     def log(self):
         return self.service.log.select("1 ORDER BY seq")
@@ -260,7 +260,7 @@ def test_many_more_games(unplayed, tmp_path):
 def releasable(model):
     """The ids that a release should have, or None if a chosen class has too few."""
     ids = set()
-    for cell in (cell for label in model.chosen for cell in model.cells_of(label)):
+    for cell in (cell for label in model.placed() for cell in model.cells_of(label)):
         voted_down = {key for key, votes in model.votes(cell).items() if not all(votes.values())}
         if len(kept := model.accepted(cell) - voted_down) < model.needed:
             return None

@@ -140,6 +140,10 @@ class Model:
     def viable(self):
         return [label for label in self.labels if not self.is_too_small(label)] or self.labels
 
+    def placed(self):
+        """The chosen classes that have a place. One that is too small has given its place away."""
+        return [label for label in self.chosen if label in self.viable()][: self.keep]
+
     def last_to_undo(self, person):
         own = [e for e in self.entries if e.author == e.now.by == person and e.now.action != "undo"]
         return max(own, key=lambda entry: entry.given_at, default=None)
@@ -172,4 +176,4 @@ class Model:
         cells = [(label, self.screening_year) for label in self.viable() if label not in self.chosen]
         if not any(map(self.rows_left, cells)):
             best = sorted(cells, key=lambda cell: (-len(self.accepted(cell)), cell))
-            self.chosen += [label for label, _ in best[: self.keep - len(self.chosen)]]
+            self.chosen += [label for label, _ in best[: self.keep - len(self.placed())]]

@@ -29,6 +29,12 @@ def after_labelling(workspace: WorkspaceFolder, work_queue: WorkQueue) -> NextSt
             "which then appears here. This command says who has what left.",
             command=_command("status", workspace),
         )
+    if chosen := work_queue.chosen_but_held_back:
+        return NextStep(
+            heading=f"Screening has chosen {count(len(chosen), 'class', 'classes')}",
+            text="A build searches and downloads their other years. Their rows then appear here.",
+            command=_command("build", workspace),
+        )
     if obstacle := why_no_release(work_queue):
         return NextStep(
             heading=_NO_RELEASE,
@@ -86,7 +92,9 @@ def why_no_release(work_queue: WorkQueue) -> str | None:
     needed, short = rules.test_per_year + rules.min_train_per_year, []
     for label in in_play:
         cells = work_queue.classes[label]
-        images, year = min((_at_most(cells[year]) if year in cells else 0, year) for year in rules.years)
+        images, year = min(
+            (_at_most(cells[year]) if year in cells else 0, year) for year in work_queue.searched_years(label)
+        )
         if images >= needed:
             return None
         short.append(f"'{printable(label)}' has {images:,} in {year}")

@@ -41,16 +41,25 @@ class WorkQueue:
         classes: Mapping[str, Mapping[int, CellSummary]],
         screened: Sequence[str],
     ) -> None:
-        self.rules, self.classes = rules, classes
+        self.rules, self.classes, self._held_back = rules, classes, {*rules.held_back}
         # Where every class falls short, the recipe's quotas are at fault, and the rows are worth having.
         viable = [label for label in classes if not self.falls_short(label)] or list(classes)
         self._viable = {*viable}
-        chosen = viable if rules.screening_year is None else [label for label in screened if label in classes]
-        self._chosen = {*chosen[: rules.keep_classes]}
-        # A chosen class that turns out too small keeps its slot, as in the thesis.
+        # A chosen class that falls short gives way to the next best, unless downloads may yet fill it.
+        hopeful = self._viable | {*rules.downloading}
+        in_order = (
+            viable if rules.screening_year is None else [label for label in screened if label in hopeful]
+        )
+        self.chosen = in_order[: rules.keep_classes]
+        self._chosen = {*self.chosen}
         self.open_slots = min(
             len(self._viable - self._chosen), (rules.keep_classes or len(classes)) - len(self._chosen)
         )
+
+    @property
+    def chosen_but_held_back(self) -> list[str]:
+        """Return the chosen classes whose other years the next build fetches."""
+        return [label for label in self.chosen if label in self._held_back]
 
     @property
     def screening_is_over(self) -> bool:
@@ -78,7 +87,9 @@ class WorkQueue:
 
     def takes_votes(self, label: str) -> bool:
         """Tell whether a class's votes are open: its rows are done, and `split` can keep it."""
-        return self.status(label) == "chosen" and not self.rows_in(label) and not self.falls_short(label)
+        return (
+            self.status(label) == "chosen" and not self._has_rows_ahead(label) and not self.falls_short(label)
+        )
 
     def falls_short(self, label: str) -> bool:
         return bool(self.short_years(label))
@@ -88,8 +99,12 @@ class WorkQueue:
         if self.rules.test_share is not None:
             return {}
         cells, needed = self.classes[label], self.rules.test_per_year + self.rules.min_train_per_year
-        at_most = {y: cells[y].in_play if y in cells else 0 for y in self.rules.years}
+        at_most = {y: cells[y].in_play if y in cells else 0 for y in self.searched_years(label)}
         return {year: images for year, images in at_most.items() if images < needed}
+
+    def searched_years(self, label: str) -> list[int]:
+        is_held_back = label in self._held_back
+        return [year for year in self.rules.years if year == self.rules.screening_year or not is_held_back]
 
     def rows_in(self, label: str) -> int:
         """Return the number of a class's rows that have no verdict yet."""
@@ -150,21 +165,35 @@ class WorkQueue:
         """Estimate how many rows and votes will open after those that are open now."""
         rules = self.rules
         in_screening = [label for label in self.classes if self.status(label) == "screening"]
-        behind_screening = sum(map(self.rows_in, in_screening)) - sum(
-            self.classes[label][year].rows_left for label, year, _ in self.open_work if label in in_screening
-        )
-        unfinished = [label for label in self._chosen if self.rows_in(label) and not self.falls_short(label)]
+        unfinished = [
+            label for label in self.chosen if self._has_rows_ahead(label) and not self.falls_short(label)
+        ]
         share_chosen = self.open_slots / max(1, len(in_screening))
+        rows = sum(map(self._rows_in_other_years, self.chosen_but_held_back))
+        rows += round(share_chosen * sum(map(self._rows_in_other_years, in_screening)))
         tested = sum(map(self._test_size, unfinished)) + share_chosen * sum(
             map(self._test_size, in_screening)
         )
-        return round(behind_screening * share_chosen), round(tested * (rules.agreement - 1))
+        return rows, round(tested * (rules.agreement - 1))
+
+    def _has_rows_ahead(self, label: str) -> bool:
+        return label in self._held_back or self.rows_in(label) > 0
+
+    def _rows_in_other_years(self, label: str) -> int:
+        """Count a class's rows outside the screening year. A year not yet searched counts as that one."""
+        cells = self.classes[label]
+        if label in self._held_back:
+            return sum(cell.rows_left + cell.rows_done for cell in cells.values()) * (
+                len(self.rules.years) - 1
+            )
+        return sum(cell.rows_left for year, cell in cells.items() if year != self.rules.screening_year)
 
     def _test_size(self, label: str) -> float:
         if (test_share := self.rules.test_share) is None:
             return len(self.rules.years) * self.rules.test_per_year
         cells = self.classes[label].values()
-        return sum(size_of_test_set(cell.accepted + cell.unjudged, test_share) for cell in cells)
+        size = sum(size_of_test_set(cell.accepted + cell.unjudged, test_share) for cell in cells)
+        return size * len(self.rules.years) / len(self.searched_years(label))
 
     def _open_work_in(self, label: str) -> Iterator[OpenWork]:
         status, cells = self.status(label), self.classes[label]

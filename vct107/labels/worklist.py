@@ -3,6 +3,7 @@
 The page reads no stage's table, so a build can run beside it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from typing import NamedTuple, Self
@@ -34,7 +35,7 @@ _CREDITS = {"page_url", "attribution"}
 
 
 class AnnotationRules(FrozenModel):
-    """Hold the recipe's settings that decide what work there is."""
+    """Hold what decides, beside the verdicts, what work there is."""
 
     years: list[int]
     agreement: int
@@ -44,12 +45,22 @@ class AnnotationRules(FrozenModel):
     test_per_year: int
     min_train_per_year: int
     test_share: float | None = None  # With it, the two quotas do not apply.
+    # The classes with images still to come. Screening must not take them for too small.
+    held_back: tuple[str, ...] = ()  # They were searched in the screening year alone.
+    downloading: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, workspace: WorkspaceFolder) -> Self:
+    def of(
+        cls, workspace: WorkspaceFolder, held_back: Sequence[str] = (), downloading: Sequence[str] = ()
+    ) -> Self:
         settings = workspace.recipe.label.model_dump() | workspace.recipe.split.model_dump()
         settings |= {"years": workspace.years, "test_share": workspace.test_share}
+        settings |= {"held_back": held_back, "downloading": downloading}
         return cls(**{name: settings[name] for name in cls.model_fields})
+
+    def follow_recipe(self, workspace: WorkspaceFolder) -> bool:
+        """Tell whether the recipe's settings are still these."""
+        return self == self.of(workspace, self.held_back, self.downloading)
 
 
 class PeriodPart(NamedTuple):

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 from vct107.executors import ExecutorConfig, Shard
 from vct107.integrity.inventory import Inventory
@@ -13,6 +14,7 @@ from vct107.removal import finish_removal
 from vct107.stages import collect, stages_of
 from vct107.stages.base import NOT_STARTED, BuildJob, BuildOptions, Stage, StageStatus
 from vct107.stages.readiness import check_resplit
+from vct107.stages.screening import chosen_but_held_back
 from vct107.store.backups import back_up
 from vct107.store.funnel import STAGE_NAMES, Funnel, StageCounts
 from vct107.utils.console import count, notice, shell_word
@@ -44,8 +46,9 @@ def build(
     job = BuildJob(workspace, options, is_shared=config.shard is not None)
     _check(job, stages)
     _check_device(job, config)
+    overlaps = embed_follows or "embed" in stages
     with config.start() as executor:
-        runner = StageRunner(job, executor, overlaps=embed_follows or "embed" in stages)
+        runner = StageRunner(job, executor, overlaps=overlaps)
         if config.shard:
             funnel = _run_shard(job, stages, config.shard, runner)
             advice = f"vct107 build {shell_word(workspace.root)}  # once every shard has ended"
@@ -54,6 +57,10 @@ def build(
                 repair(job)
                 finish_removal(workspace)
                 _run(job, stages, runner)
+                # The label stage picks the next best class if one fell short, or `keep_classes` rose.
+                while "collect" in stages and chosen_but_held_back(workspace):
+                    job = BuildJob(workspace, replace(options, ask_again=False))
+                    _run(job, stages, StageRunner(job, executor, overlaps=overlaps))
                 back_up(workspace.store, workspace.root / RECIPE_FILE)  # Only one that has worked.
                 Inventory(workspace).record()
                 funnel = survey(job)

@@ -12,6 +12,7 @@ from vct107.sources.service import Service
 from vct107.stages import collect, collect_checks
 from vct107.stages.base import BuildJob
 from vct107.stages.collect_sort import cell_tables, reasons_in, sort_into
+from vct107.stages.screening import HeldBack, to_hold_back
 from vct107.store.funnel import StageCounts
 from vct107.utils.console import count, format_table, printable
 from vct107.workspace.census import Census
@@ -48,7 +49,12 @@ def forecast(job: BuildJob) -> Forecast:
     """Return what is left to do, as far as the workspace's records tell."""
     source, funnel = job.recipe.source, survey(job)
     workspace, catalogue, state = job.workspace, job.catalogue, collect.current(job)
-    if state and funnel["collect"].done and (funnel["download"].done or not state["local"]):
+    if (
+        state
+        and not _waits_for_screening(job)
+        and funnel["collect"].done
+        and (funnel["download"].done or not state["local"])
+    ):
         left = funnel["download"].pending
         to_embed = left + funnel["embed"].pending
         return Forecast(
@@ -87,7 +93,10 @@ def forecast(job: BuildJob) -> Forecast:
 def _of_searches(job: BuildJob) -> Forecast:
     source = job.recipe.source
     calls = images = downloads = to_embed = 0
+    left_out = _never_searched(job)
     for entry, year in itertools.product(job.recipe.classes, job.workspace.years):
+        if left_out.covers(entry.name, year):
+            continue
         more_calls, most = 0, (source.per_year or 0) if year in source.years else 0
         if isinstance(source, Service):
             more_calls, most = source.outlook(job.workspace.store, entry.search or entry.name, year)
@@ -99,6 +108,17 @@ def _of_searches(job: BuildJob) -> Forecast:
     return Forecast(calls, images, True, downloads, 0, to_embed)
 
 
+def _never_searched(job: BuildJob) -> HeldBack:
+    """Return what stays held back once screening has filled its places, with whichever classes."""
+    held_back, recipe = to_hold_back(job.workspace), job.recipe
+    places = max(0, (recipe.label.keep_classes or 0) - (len(recipe.classes) - len(held_back.labels)))
+    return held_back._replace(labels=frozenset(sorted(held_back.labels)[places:]))
+
+
+def _waits_for_screening(job: BuildJob) -> bool:
+    return len(_never_searched(job).labels) < len(job.workspace.held_back)
+
+
 def describe_forecast(job: BuildJob) -> dict[str, Any]:
     """Return what is left to do and its cost, as figures and as a "report" for people."""
     expected = forecast(job)
@@ -106,6 +126,8 @@ def describe_forecast(job: BuildJob) -> dict[str, Any]:
     times, (disk_bytes, disk_basis) = _times(job, expected, to_encode), _disk(job, expected)
     seconds = sum(seconds for seconds, _ in times.values())
     at_most = "at most; a search may find fewer" if expected.is_ceiling else ""
+    if expected.is_ceiling and job.recipe.screens_first:
+        at_most = "at most, unless a chosen class falls short and gives way"
     calls_basis = "if every search fills its quota; repeats add a few" if expected.calls else ""
     rows = [
         ["API calls", f"{expected.calls:,}", calls_basis],

@@ -14,9 +14,10 @@ from vct107.labels.verdict_log import VerdictLog
 from vct107.stages import stages_of
 from vct107.stages.base import NOT_STARTED, BuildJob, StageStatus
 from vct107.stages.readiness import verdicts_left
+from vct107.stages.screening import chosen_but_held_back
 from vct107.store.funnel import Funnel
 from vct107.utils.checksums import IS_MISSING, parquet_parts
-from vct107.utils.console import notice, shell_word, some
+from vct107.utils.console import count, notice, shell_word, some
 from vct107.utils.errors import Vct107Error
 from vct107.utils.url_secrets import without_secrets
 from vct107.workspace.census import Census
@@ -123,6 +124,8 @@ def next_step(job: BuildJob, funnel: Funnel) -> str:
     root = shell_word(job.workspace.root)
     if funnel["download"].done and funnel["download"].pending and not funnel["export"].done:
         return f"vct107 build {root}  # to try the pending downloads again; --write-off gives them up"
+    if chosen := chosen_but_held_back(job.workspace):
+        return f"vct107 build {root}  # to fetch the other years of {count(len(chosen), 'class', 'classes')}"
     if (funnel["cluster"].done and verdicts_left(job)) or (funnel["export"].done and reviews_left(job)):
         return f"vct107 annotate {root}"
     if funnel["split"].done and not funnel["split"].kept:

@@ -64,7 +64,8 @@ class Request:
     years: Sequence[int] = ()
     net: NetSettings = field(default_factory=NetSettings)
     tombstones: Tombstones = field(default_factory=Tombstones)
-    # Whether a label's year has its quota, counting every image yielded so far.
+    # Whether a label's year has its quota, counting every image yielded so far. One that waits for screening
+    # is full from the start.
     is_full: Callable[[str, int], bool] = lambda label, year: False
     write_off: bool = False
     ask_again: bool = False

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from functools import partial
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, NamedTuple
 
@@ -92,7 +92,7 @@ class Service(Source):
         """Convert a row of a reply to a `Photo`, with a `fault` if it is not what was asked for."""
 
     def photos(self, request: Request) -> Iterator[Photo]:
-        cells = [(label, year) for label in request.searches for year in request.years]
+        cells = [cell for cell in product(request.searches, request.years) if not request.is_full(*cell)]
         client = Client(request.net, contact=self.contact, max_megabytes=REPLY_MEGABYTES)
         calls = CallLog(request.store / f"calls-{self.kind}.json", self.limits)
         api = Api(host_of(self.endpoint), request.net, calls, Pauses(request.store))

@@ -37,7 +37,9 @@ def lay_out(
 
     An image that `is_shared` with another cell gets no turn: a verdict there may reject it after its votes.
     """
-    pool, rules = Candidates(job, cells, "cluster"), AnnotationRules.of(job.workspace)
+    pool = Candidates(job, cells, "cluster")
+    downloading = {cell.label for cell in cells if (record := cell.record("download")) and record.pending}
+    rules = AnnotationRules.of(job.workspace, job.workspace.held_back, sorted(downloading))
     if isinstance(pool.rules, SizedRules):
         lines = _sized_lines(pool, pool.rules, partial(_still_in, job, log, rules, is_shared, pool.released))
     else:
@@ -170,7 +172,8 @@ def outcomes(
             for c in images
         ]
         unlikely = scorer.unlikely(judged) if job.recipe.label.suggestions else set()
-        screening, votes = work_queue.status(label) == "screening", not work_queue.falls_short(label)
+        is_partial = work_queue.status(label) == "screening" or label in work_queue.rules.held_back
+        votes = not work_queue.falls_short(label)
         for rows, aggregator in zip(images.values(), judged, strict=True):
             sample, released = {*aggregator.sample} - unlikely, ledger.of("id", (row["id"] for row in rows))
             # Blind votes shield test candidates from the classifier. Where there are none, this does.
@@ -179,7 +182,7 @@ def outcomes(
             for row in rows:
                 key = image_key(row["id"], row["sha256"])
                 # A test set drawn from half of a cell's clusters would stay so for good.
-                waits = (screening or bool(aggregator.rows)) and row["id"] not in released
+                waits = (is_partial or bool(aggregator.rows)) and row["id"] not in released
                 # A classifier that has learned more since a release must not thin out its test set.
                 is_spared = key in candidates or released.get(row["id"]) == TEST
                 is_unlikely, row["cleaned"] = key in unlikely and not is_spared, is_unvoted and not is_spared

@@ -13,7 +13,7 @@ from vct107.labels.correction_log import CorrectionLog
 from vct107.labels.moved_verdicts import carry_verdicts
 from vct107.release.rows import holds_secrets
 from vct107.sources.base import FileSource, Photo, Request, SourceMissingError
-from vct107.stages import collect_checks
+from vct107.stages import collect_checks, screening
 from vct107.stages.base import NOT_STARTED, BuildJob, RunCells, Stage, StageStatus
 from vct107.stages.collect_embeddings import feature_space
 from vct107.stages.collect_sort import (
@@ -74,6 +74,8 @@ def current(job: BuildJob) -> dict[str, Any] | None:
     state = job.workspace.read_state("collect")
     if state is None or state["fingerprint"] != _fingerprint(job.workspace):
         return None
+    if not screening.still_holds(state, job.recipe):
+        return None
     if not state.get("public") and any(map(holds_secrets, job.workspace.cells())):
         return None  # Earlier versions let URLs' secrets stand in every column.
     if _has_same_stamp(job, state):
@@ -91,6 +93,8 @@ def _run(job: BuildJob) -> bool:
         state = _collect(job, before)
     except SourceMissingError:
         is_current = current(job) is not None
+        if screening.chosen_but_held_back(job.workspace):
+            raise
         if not (before and (is_current or _has_only_moved(job, before))):
             raise
         notice(
@@ -122,7 +126,7 @@ def _collect(job: BuildJob, before: dict[str, Any] | None, source_is_gone: bool 
             state = _described(rows, job, found) | of_source | _write_cells(rows, workspace)
             if state != before or not (workspace.store / REJECTED_FILE).exists():
                 _write_tables(workspace.store / REJECTED_FILE, tables_of(rows, "rejected"))
-                collect_checks.advise(rows, job.recipe, found.periods)
+                collect_checks.advise(rows, job.recipe, found)
     except sqlite3.OperationalError as error:
         raise Vct107Error(f"collect cannot write its temporary file ({error}). Free some space.") from error
     return state
@@ -143,6 +147,7 @@ def _described(rows: sqlite3.Connection, job: BuildJob, found: Sorted) -> dict[s
         "dates": dates,
         "source_notes": found.request.notes,
         "notes": collect_checks.notes(found, dates),
+        **found.held_back.as_state(job.recipe),
     }
 
 
@@ -162,7 +167,7 @@ def _is_settled(job: BuildJob) -> bool:
     state = job.workspace.read_state("collect")
     if state is None or state["local"] or job.options.ask_again:
         return False
-    if not _has_same_stamp(job, state) or not current(job):
+    if not _has_same_stamp(job, state) or not current(job) or screening.chosen_but_held_back(job.workspace):
         return False
     has_rejected = (job.workspace.store / REJECTED_FILE).exists()
     return has_rejected and all(cell.record("collect") for cell in job.workspace.cells())

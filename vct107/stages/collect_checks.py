@@ -2,10 +2,12 @@
 
 import posixpath
 import sqlite3
+from itertools import product
 
 from vct107.sources.manifest import Manifest
 from vct107.stages.base import BuildJob
 from vct107.stages.collect_sort import Sorted, reasons_in
+from vct107.stages.screening import HeldBack
 from vct107.store.cell import Cell
 from vct107.store.packs import ImagePacks
 from vct107.utils.console import count, notice, shell_word, some
@@ -65,6 +67,11 @@ def notes(found: Sorted, dates: dict[str, int]) -> list[str]:
     if written_off := [*dict.fromkeys(found.request.written_off)]:
         said.append(
             f"Searches that kept failing were written off: {some(written_off)}. --ask-again takes them up."
+        )
+    if held_back := found.held_back.labels:
+        said.append(
+            f"Searched in {found.held_back.screening_year} alone, unless screening chooses them: "
+            f"{count(len(held_back), 'class', 'classes')}."
         )
     if dates:
         counts = (f"{dates.get(basis, 0):,} from {name}" for basis, name in _DATE_BASES.items())
@@ -140,7 +147,7 @@ def _may_be_unmounted(job: BuildJob) -> bool:
     return job.recipe.source.kind in {"folder", "huggingface"} and bool(job.workspace.read_state("export"))
 
 
-def advise(rows: sqlite3.Connection, recipe: Recipe, periods: list[str]) -> None:
+def advise(rows: sqlite3.Connection, recipe: Recipe, found: Sorted) -> None:
     """Say now what would otherwise come as a surprise after hours of embedding."""
     rejected = reasons_in(rows)
     if "coarse_date" in rejected:
@@ -163,16 +170,18 @@ def advise(rows: sqlite3.Connection, recipe: Recipe, periods: list[str]) -> None
         [repr(i) for (i,) in differing],
     )
     if not recipe.is_fetched:
-        _advise_on_counts(rows, recipe, years_in(periods))
+        _advise_on_counts(rows, recipe, years_in(found.periods), found.held_back)
 
 
-def _advise_on_counts(rows: sqlite3.Connection, recipe: Recipe, years: list[int]) -> None:
+def _advise_on_counts(
+    rows: sqlite3.Connection, recipe: Recipe, years: list[int], held_back: HeldBack
+) -> None:
     found = {
         (label, year): n
         for label, year, n in rows.execute("SELECT label, year, count(*) FROM kept GROUP BY 1, 2")
     }
     labels = [entry.name for entry in recipe.classes] or sorted({label for label, _ in found})
-    images = {(label, year): found.get((label, year), 0) for label in labels for year in years}
+    images = {cell: found.get(cell, 0) for cell in product(labels, years) if not held_back.covers(*cell)}
     if recipe.source.searches and (quota := recipe.source.per_year):
         short = [f"{label!r} in {year} ({n:,})" for (label, year), n in images.items() if n < quota]
         _say(

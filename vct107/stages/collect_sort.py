@@ -15,6 +15,7 @@ from vct107.sources.base import Photo, Request, credit
 from vct107.sources.public import public_photo
 from vct107.stages.base import BuildJob
 from vct107.stages.collect_ids import keep_ids_of_moved_files
+from vct107.stages.screening import HeldBack, to_hold_back
 from vct107.store.cell import KEPT, stage_table
 from vct107.store.tombstones import stand_in
 from vct107.utils.console import notice
@@ -49,6 +50,7 @@ class Sorted(NamedTuple):
     periods: list[str]
     choice: Choice | None  # How "auto" came to those periods.
     request: Request  # With what the source had to say.
+    held_back: HeldBack
 
 
 def sort_into(
@@ -58,7 +60,8 @@ def sort_into(
 
     A nameless SQLite database spills to disk, so memory does not grow with the source.
     """
-    recipe, sorter = job.recipe, _Sorter(rows, job)
+    recipe, held_back = job.recipe, to_hold_back(job.workspace)
+    sorter = _Sorter(rows, job, held_back)
     request = Request(
         job.workspace.root,
         searches={entry.name: entry.search or entry.name for entry in recipe.classes},
@@ -71,7 +74,7 @@ def sort_into(
         from_format_1=job.workspace.from_format_1,
     )
     photos, periods, choice = (photos_for or recipe.source.photos)(request), recipe.listed_periods, None
-    photos = (public_photo(photo, request) for photo in photos)
+    photos = (public_photo(photo, request) for photo in photos if not held_back.covers_photo(photo))
     if not (recipe.source.searches or recipe.is_fetched):  # A search goes on only while its cell has room.
         rows.execute(f"CREATE TABLE found ({_FIELDS})")
         rows.executemany(f"INSERT INTO found VALUES ({', '.join('?' * len(Photo._fields))})", photos)
@@ -89,7 +92,7 @@ def sort_into(
     if not recipe.listed_periods:  # A period that was chosen earlier may have lost its images.
         in_use = {period for (period,) in rows.execute("SELECT DISTINCT period FROM kept")}
         periods = [period for period in periods if period in in_use]
-    return Sorted(photos_in, periods, choice, request)
+    return Sorted(photos_in, periods, choice, request, held_back)
 
 
 def reasons_in(rows: sqlite3.Connection) -> dict[str, int]:
@@ -170,8 +173,9 @@ def _in_turn(rows: sqlite3.Connection, job: BuildJob) -> Iterator[Photo]:
 
 
 class _Sorter:
-    def __init__(self, rows: sqlite3.Connection, job: BuildJob) -> None:
+    def __init__(self, rows: sqlite3.Connection, job: BuildJob, held_back: HeldBack) -> None:
         self._rows, self._source, self._tombstones = rows, job.recipe.source, job.tombstones
+        self._held_back = held_back
         self._topic_of = {entry.name: entry.topic for entry in job.recipe.classes}
         self._periods_are_listed = bool(job.recipe.listed_periods)
         self._taken: Counter[tuple[str, int]] = Counter()
@@ -181,6 +185,8 @@ class _Sorter:
             rows.execute("CREATE INDEX owners ON kept (label, year, owner)")
 
     def is_full(self, label: str, year: int) -> bool:
+        if self._held_back.covers(label, year):
+            return True
         return self._source.per_year is not None and self._taken[label, year] >= self._source.per_year
 
     def add(self, photo: Photo, calendar: Calendar) -> None:

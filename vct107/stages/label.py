@@ -42,7 +42,8 @@ def _settings(job: BuildJob) -> object:
         recipe.periods,
         Ledger(job.workspace).number,
     )
-    return recipe.label.model_dump(exclude={"annotators", "lead"}), split, recipe.seed, job.verdict_head
+    label = recipe.label.model_dump(exclude={"annotators", "lead"})
+    return label, split, recipe.seed, job.verdict_head, *job.workspace.held_back
 
 
 def _run(job: BuildJob, cells: Sequence[Cell], advance: Advance) -> Iterator[StageOutput]:

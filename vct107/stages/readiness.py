@@ -6,8 +6,8 @@ from vct107.labels.progress import outstanding
 from vct107.labels.review import QUEUE_FILE
 from vct107.labels.verdict_log import VerdictLog
 from vct107.labels.work_index import WorkIndex
-from vct107.labels.worklist import AnnotationRules
 from vct107.stages.base import BuildJob
+from vct107.stages.screening import chosen_but_held_back
 from vct107.store.funnel import Funnel, StageCounts
 from vct107.utils.console import count, notice
 from vct107.utils.errors import InputError
@@ -35,6 +35,11 @@ def prepare_to_split(job: BuildJob, funnel: Funnel) -> bool:
     """Get ready for the split stage. Return False while it must wait for downloads or verdicts."""
     if job.recipe.label.mode != "annotate":
         _discard_split_if_asked(job, funnel)
+    if chosen := chosen_but_held_back(job.workspace):
+        notice(
+            f"split: waiting for the other years of {count(len(chosen), 'chosen class', 'chosen classes')}."
+        )
+        return False
     if _must_wait_for(job, funnel["label"]):
         waiting = f"split: waiting for verdicts on {count(funnel['label'].pending, 'photo')}."
         notice("\n  ".join([waiting, *verdicts_left(job)]))
@@ -48,7 +53,7 @@ def verdicts_left(job: BuildJob) -> list[str]:
         return []
     with VerdictLog(job.workspace.store) as log:
         index = WorkIndex(job.workspace, log)
-        if not index.is_built or index.rules != AnnotationRules.of(job.workspace):
+        if not index.is_built or not index.rules.follow_recipe(job.workspace):
             return []
         return outstanding(index.work_queue(), log, log.respelled(job.recipe.label.annotators))
 

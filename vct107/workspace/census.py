@@ -108,6 +108,8 @@ class Census:
 
     def _of_quotas(self, workspace: WorkspaceFolder) -> str | None:
         recipe, years, labels = workspace.recipe, years_in(self.periods), self.labels
+        if workspace.held_back:
+            years = [workspace.collected("screening_year")]
         needed = recipe.split.test_per_year + recipe.split.min_train_per_year
         owners = max(recipe.cluster.min_owners, 2 if recipe.split.owner_disjoint else 1)
         full_years = {

@@ -73,6 +73,11 @@ class WorkspaceFolder:
         """Return the share to test where the split is sized to the data, and None where the quotas apply."""
         return self.recipe.split.test_share or (TEST_SHARE if self.has_own_split else None)
 
+    @property
+    def held_back(self) -> list[str]:
+        """Return the classes that were searched in the screening year alone."""
+        return list(self.collected("held_back", []))
+
     def collected(self, key: str, default: Any = None) -> Any:
         """Return one entry of what the last collection recorded."""
         return (self.read_state("collect") or {}).get(key, default)

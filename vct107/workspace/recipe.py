@@ -249,6 +249,12 @@ class Recipe(Settings):
         return isinstance(self.source, Fetched)
 
     @property
+    def screens_first(self) -> bool:
+        """Tell whether searches wait for screening, which they do if it will leave some class out."""
+        keep = self.label.keep_classes or len(self.classes)
+        return self.source.searches and self.label.mode == "annotate" and keep < len(self.classes)
+
+    @property
     def net(self) -> NetSettings:
         """Return `[download]`'s settings, with the source's limit for a host unless the recipe sets one."""
         if "per_host" in self.download.model_fields_set:

@@ -60,12 +60,12 @@ def test_a_dry_run_of_the_thesis_recipe_counts_its_calls_without_a_key(tmp_path,
     cli_here("init", tmp_path, "--recipe", "vct107")
     shown = cli_here("build", tmp_path, "--dry-run").stdout
     for line in (
-        r"API calls +26,340",
-        r"photos +13,170,000",
-        r"disk +1\.6 TB",
-        r"time to search +7\.3 hours",
-        r"time to embed +25\.4 days",
-        r"on a GPU +3\.7 hours",
+        r"API calls +9,384",
+        r"photos +4,692,000",
+        r"disk +579\.8 GB",
+        r"time to search +2\.6 hours",
+        r"time to embed +9\.1 days",
+        r"on a GPU +78\.2 minutes",
     ):
         assert re.search(line, shown)
     assert [path.name for path in tmp_path.iterdir()] == ["vct107.toml"]
