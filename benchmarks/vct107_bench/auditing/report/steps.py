@@ -44,6 +44,8 @@ def next_steps(
         step = step._replace(text=f"No fix that was tried is shown to help over all classes. {step.text}")
     elif best.action != DO_NOTHING and not findings.needs_a_fix and best.gain:
         step = step._replace(text=f"{step.text} That is worth having whether or not the model ages.")
+    elif best.gain and findings.recoverable and best.gain.value > findings.recoverable.loss.value > 0:
+        step = step._replace(text=f"{step.text} That includes what retraining would gain in any period.")
 
     if best.action != DO_NOTHING and best.gain and (lead := advice.backbone_lead) and lead.value > 0:
         step = step._replace(

@@ -145,8 +145,9 @@ def _on_losses(findings: Findings, last: int, loss: Estimate) -> Iterator[str]:
         yield f"What retraining would recover cannot be measured, since {recoverable.why_no_interval}."
     else:
         yield (
-            f"Its recoverable loss is {_with_named_interval(recoverable)}: retraining would gain that much "
-            f"more in {latest} than in {first}."
+            f"Its recoverable loss, the gain that it misses by being old, is "
+            f"{_with_named_interval(recoverable)}: retraining would gain that much more in {latest} than in "
+            f"{first}."
         )
 
 
@@ -235,6 +236,8 @@ def _fall_in_words(found: ClassFinding, findings: Findings) -> str:
     if stop > max(start + 1, findings.scores.later_periods[-1]):
         when = f"from {periods[start]} on"
     words = f"“{found.label}” fell from {before:.0%} to {during:.0%} right, {when}."
+    if stop <= findings.scores.later_periods[-1] and not math.isnan(found.accuracy_now):
+        words = f"{words[:-1]}, and is at {found.accuracy_now:.0%} now."
     if found.is_still_low and found.mistaken_for and (commonest := found.mistaken_for[0]).now >= _OFTEN:
         if commonest.predicted is None:
             return f"{words} It now often gets no answer."
