@@ -61,7 +61,8 @@ def locate_source(
 
 
 def _source_of(file: Path) -> FileSource:
-    if file.suffix.lower() not in {*TABLE_SUFFIXES, ".txt", ".tab", ".numbers", ""}:
+    is_compressed = file.name.lower().endswith((".csv.gz", ".tsv.gz"))
+    if not is_compressed and file.suffix.lower() not in {*TABLE_SUFFIXES, ".txt", ".tab", ".numbers", ""}:
         raise InputError(
             f"{file} is not a table. Name a folder of classes, or a table that lists the images."
         )

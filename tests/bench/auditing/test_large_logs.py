@@ -66,6 +66,16 @@ def test_a_messy_file_gives_what_pythons_csv_reader_does(read, tmp_path, monkeyp
     assert found == [outcome(read, file)] * 2
 
 
+def test_a_compressed_log_is_read_and_a_cut_one_refused(read, tmp_path):
+    for name in ("log.csv", "log.csv.gz"):
+        monthly_log().to_csv(tmp_path / name)
+    file = tmp_path / "log.csv.gz"
+    assert outcome(read, file) == outcome(read, tmp_path / "log.csv")
+    assert read(file).name == "log"
+    file.write_bytes(file.read_bytes()[:-100])
+    assert "is not a whole gzip file" in outcome(read, file)
+
+
 def test_times_are_those_that_a_build_reads(read):
     days = ["2022-01-01", "2022-12-31", "2024-02-29", "2023-02-29", "2022-04-31"]
     times = [

@@ -1,7 +1,9 @@
 """Define what the readers of all formats share: a table of records, and the search for its header."""
 
+import gzip
 import math
 import re
+import zlib
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -9,7 +11,7 @@ from contextlib import contextmanager
 from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import pyarrow as pa
 
@@ -157,13 +159,18 @@ def numbered_lines(file: Path, text: TextIO, first: int = 1) -> Iterator[tuple[i
 @contextmanager
 def open_text(file: Path, encoding: str) -> Iterator[TextIO]:
     """Open a text file, and turn what goes wrong while it is read into an `InputError`."""
+    opener: Callable[..., Any] = gzip.open if file.suffix.lower() == ".gz" else open
     try:
-        with file.open(encoding="utf-8-sig" if encoding == "utf-8" else encoding, newline="") as text:
+        with opener(
+            file, "rt", encoding="utf-8-sig" if encoding == "utf-8" else encoding, newline=""
+        ) as text:
             yield text
     except UnicodeError as error:
         raise InputError(
             f'{file} is not {encoding.upper()} text. Save it as "CSV UTF-8", or name its encoding in a '
             'recipe\'s source.encoding, such as "cp1252" or "utf-16".'
         ) from error
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{file} is not a whole gzip file ({error}). Compress it again.") from error
     except OSError as error:
         raise InputError(f"{file} cannot be read: {error.strerror or error}.") from error

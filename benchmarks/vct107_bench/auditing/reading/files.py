@@ -69,7 +69,8 @@ def _read_table_file(file: Path, options: ReadOptions, notes: list[str]) -> Sour
     table = open_table(file, rules_of(options).lacks, sheet=options.sheet, encoding=options.encoding)
     columns = match_columns(table.name, table.headings, (), options, notes)
     rows = read_records(table, columns, options, notes)
-    rows.name = file.parent.name if file.stem.lower() in {"manifest", "metadata"} else file.stem
+    stem = Path(file.name.removesuffix(".gz")).stem
+    rows.name = file.parent.name if stem.lower() in {"manifest", "metadata"} else stem
     rows.class_names = class_names_of(columns, names_in_schema(table))
     attach_files(rows, options.image_folder or file.parent, search=options.image_folder is None)
     if not (options.has_embeddings or rows.is_log or rows.cells.keys() & {"path", "url"}):
