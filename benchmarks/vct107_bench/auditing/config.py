@@ -10,10 +10,12 @@ from vct107.utils.console import shell_word
 from vct107.utils.errors import InputError
 from vct107_bench.ageing.verdict import DEFAULT_TOLERANCE_POINTS
 from vct107_bench.auditing.advice import DEFAULT_RETRAIN_COST_POINTS
+from vct107_bench.auditing.sample import DEFAULT_MAX_IMAGES
 from vct107_bench.utils.checks import as_list, check_integer, check_range
 
 DEFAULT_BUDGET = 100
 MAX_BUDGET = 10_000
+_FEWEST_IMAGES = 300
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -30,6 +32,7 @@ class AuditConfig:
     tolerance: float = DEFAULT_TOLERANCE_POINTS
     budget: int = DEFAULT_BUDGET
     retrain_cost: float = DEFAULT_RETRAIN_COST_POINTS
+    max_images: int = DEFAULT_MAX_IMAGES
     images: bool = True
     backbone: str | None = None
     device: str = "auto"
@@ -45,6 +48,7 @@ class AuditConfig:
         check_range("tolerance", self.tolerance, 0.1, 50)
         check_range("retrain_cost", self.retrain_cost, 0, 1000)
         check_integer("budget", self.budget, 0, MAX_BUDGET)
+        check_integer("max_images", self.max_images, _FEWEST_IMAGES)
         check_integer("seed", self.seed, 0)
 
     @property

@@ -23,10 +23,11 @@ from vct107_bench.auditing.findings.scores import Scores, own_period
 from vct107_bench.auditing.folder import check_out, open_cache
 from vct107_bench.auditing.reading import read_table
 from vct107_bench.auditing.report.result import AuditReport
+from vct107_bench.auditing.sample import DEFAULT_MAX_IMAGES
 from vct107_bench.auditing.table import AuditTable, Predictions
 from vct107_bench.auditing.unlabelled.findings import examine_unlabelled
 from vct107_bench.auditing.unlabelled.label_files import draw_sample, with_given_labels
-from vct107_bench.auditing.user_model import run_classifier
+from vct107_bench.auditing.user_model import learned_until, run_classifier
 from vct107_bench.models.class_names import ClassNames, read_classes
 from vct107_bench.models.classifier import Transform
 from vct107_bench.models.predict import ModelLike, load_model
@@ -50,6 +51,7 @@ def audit(
     tolerance: float = DEFAULT_TOLERANCE_POINTS,
     budget: int = DEFAULT_BUDGET,
     retrain_cost: float = DEFAULT_RETRAIN_COST_POINTS,
+    max_images: int = DEFAULT_MAX_IMAGES,
     out: PathLike | None = None,
     images: bool = True,
     classes: ClassNames | None = None,
@@ -87,6 +89,8 @@ def audit(
         The number of images that you would label.
     retrain_cost : float, default=2
         The points of accuracy, for one period, that one retraining is worth.
+    max_images : int, default=30000
+        Of more images than this, a sample is read, embedded and predicted. A log's rows all count.
     out : str or Path, optional
         A folder to save the report in. It keeps the cache, and labels typed into its lists are read.
         Without it, nothing is kept until `AuditReport.save`.
@@ -132,6 +136,7 @@ def audit(
         tolerance=tolerance,
         budget=budget,
         retrain_cost=retrain_cost,
+        max_images=max_images,
         images=images,
         backbone=None if backbone is None else os.fspath(backbone),
         device=device,
@@ -204,6 +209,8 @@ def _read_and_predict(config: AuditConfig, out: Path) -> tuple[AuditTable, Predi
         trained_until=config.trained_until,
         classes=config.classes,
         has_model=classifier is not None,
+        learned_until=None if classifier is None else learned_until(classifier),
+        max_images=config.max_images,
         backbone=config.backbone,
         device=config.device,
         sheet=config.sheet,

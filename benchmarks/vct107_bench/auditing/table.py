@@ -18,6 +18,7 @@ from vct107.utils.errors import Vct107Error
 from vct107.utils.images import open_image
 from vct107.workspace.recipe import DedupSettings
 from vct107_bench.auditing.dates import Dates
+from vct107_bench.auditing.sample import Sample
 from vct107_bench.auditing.text_column import TextColumn
 from vct107_bench.data.stores import Reader, Texts
 from vct107_bench.statistics.owners import numbered
@@ -103,6 +104,8 @@ class AuditTable:
         The hashes of the images' files, where reading the data gave them. `sha256` has any image's.
     repeated_image : TextColumn, optional
         The name of a row's image if other rows have it too, and else None.
+    sample : Sample, optional
+        How the rows were drawn, if they are a sample of the data.
     """
 
     name: str
@@ -130,6 +133,7 @@ class AuditTable:
     trained_until: str | None = None
     known_sha256: Texts | None = None
     repeated_image: TextColumn | None = None
+    sample: Sample | None = None
 
     def __len__(self) -> int:
         return len(self.id)
@@ -171,6 +175,26 @@ class AuditTable:
     def scored(self, period: int) -> Rows:
         """Return the rows of a period that are a fair test of the model."""
         return _without(self.in_period(period), ~self.is_scored[self.in_period(period)])
+
+    def stands_for(self, rows: Rows) -> Floats:
+        """Return how many of the data's images each of some rows stands for."""
+        return np.ones(len(rows)) if self.sample is None else self.sample.stands_for[rows]
+
+    def shares(self, rows: Rows) -> Floats:
+        """Return the weights, which sum to 1, with which each image that some rows stand for counts alike."""
+        stands_for = self.stands_for(rows)
+        return np.asarray(stands_for / stands_for.sum())
+
+    def count(self, rows: Rows) -> int:
+        """Return how many of the data's images some rows stand for."""
+        return len(rows) if self.sample is None else round(self.stands_for(rows).sum())
+
+    def is_even(self, rows: Rows) -> Mask:
+        """Tell which of some rows form a sample in which each stands for as many images."""
+        return np.ones(len(rows), bool) if self.sample is None else self.sample.is_even(rows)
+
+    def evenly(self, rows: Rows) -> Rows:
+        return _without(rows, ~self.is_even(rows))
 
     def periods_of(self, rows: Mask) -> list[int]:
         """Return the periods that some rows lie in, in order."""

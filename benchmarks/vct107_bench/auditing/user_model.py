@@ -15,7 +15,6 @@ from vct107.utils.errors import ImageError, InputError
 from vct107.utils.files import replacing
 from vct107.utils.images import open_image
 from vct107.utils.periods import months_of, normalise_period
-from vct107_bench.auditing.reading import with_training
 from vct107_bench.auditing.reading.training import repeats_of
 from vct107_bench.auditing.table import AuditTable, Predictions
 from vct107_bench.auditing.text_column import TextColumn
@@ -31,8 +30,6 @@ _OTHER_EMBEDDINGS = (
 
 def run_classifier(classifier: Classifier, table: AuditTable, cache: Path) -> tuple[AuditTable, Predictions]:
     """Return the table with what the model is known to have learned, and the model's predictions."""
-    if table.trained_until is None and (until := _learned_until(classifier)):
-        table = with_training(table, until, obeys_build=True)
     notes = []
     if isinstance(classifier, EmbeddingClassifier) and _reads_these_embeddings(classifier, table):
         assert table.embeddings is not None
@@ -57,7 +54,7 @@ def run_classifier(classifier: Classifier, table: AuditTable, cache: Path) -> tu
     return table, predictions
 
 
-def _learned_until(classifier: Classifier) -> str | None:
+def learned_until(classifier: Classifier) -> str | None:
     """Return the latest period that a model of `fit` or `finetune` says it has learned."""
     periods = []
     for name in classifier.learned_periods:

@@ -55,6 +55,9 @@ def audit(
     retrain_cost: Annotated[
         float, _option("POINTS", "The accuracy, for one period, that one retraining is worth to you.")
     ] = 2,
+    max_images: Annotated[
+        int, _option("N", "Of more images than this, read only a sample. A log's rows all count.")
+    ] = 30_000,
     out: Annotated[
         Path, _option("DIR", "The folder for the report, the cache and the images to label.")
     ] = Path("audit"),
@@ -106,6 +109,7 @@ def audit(
         tolerance=tolerance,
         budget=budget,
         retrain_cost=retrain_cost,
+        max_images=max_images,
         out=out,
         images=images,
         classes=classes,

@@ -53,11 +53,16 @@ def balanced_weights(cells: Codes) -> Floats:
     return np.asarray(1 / (len(sizes) * sizes))[cell]
 
 
-def accuracy_of(correct: ArrayLike, owners: Codes, labels: Codes | None = None) -> Estimate:
-    """Return one model's accuracy with its sampling error. With `labels`, each class weighs the same."""
+def accuracy_of(
+    correct: ArrayLike, owners: Codes, labels: Codes | None = None, weights: Floats | None = None
+) -> Estimate:
+    """Return one model's accuracy with its sampling error. With `labels`, each class weighs the same.
+
+    `weights` are the images' own instead, and sum to 1.
+    """
     values = np.asarray(correct, float)
     cells = np.zeros(len(values), int) if labels is None else labels
-    weights = balanced_weights(cells)
+    weights = balanced_weights(cells) if weights is None else weights
     return Estimate.of(float(weights @ values), owner_variance(values, weights, cells, owners))
 
 

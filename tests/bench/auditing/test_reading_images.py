@@ -18,7 +18,7 @@ from support.logs import labels_of, monthly_log, periods_of
 from support.workspaces import build, contents, write_recipe
 from vct107.utils.errors import InputError
 from vct107.workspace.release_reader import ReleaseReader
-from vct107_bench.auditing.reading import read_table, sampling, with_training
+from vct107_bench.auditing.reading import read_table, with_training
 from vct107_bench.data import cache
 
 ROWS = [(label, year, number) for label in ("cat", "dog") for year in ("2010", "2020") for number in range(3)]
@@ -206,17 +206,3 @@ def test_a_model_knows_nothing_of_the_split_that_a_build_chose(read, reference):
     training = ((table.period == 0) & (table.split[:] == "train")).tolist()
     assert with_training(table, "2008", obeys_build=True).is_trained_on.tolist() == training
     assert read(reference, backbone=None, has_model=True).is_trained_on.tolist() == training
-
-
-def test_a_large_period_keeps_a_sample_that_growth_leaves_alone(read, monkeypatch):
-    monkeypatch.setattr(sampling, "MAX_ROWS_PER_PERIOD", 40)
-    frame = monthly_log(4, 100)[["date", "label"]]
-    embeddings = np.random.default_rng(0).normal(size=(400, 2))
-    options = {"backbone": None, "periods": "month"}
-    table = read(frame, embeddings=embeddings, **options)
-    assert np.bincount(table.period).tolist() == [40] * 4
-    assert table.left_out == {"it is not in its period's random sample": 240}
-    earlier = read(frame[:280], embeddings=embeddings[:280], **options)
-    assert earlier.id[:80].tolist() == table.id[:80].tolist()
-    assert len(set(table.id[80:120]) & set(earlier.id)) >= 25
-    assert len(read(monthly_log(4, 100), **options)) == 400

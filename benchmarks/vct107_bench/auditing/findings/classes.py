@@ -93,16 +93,18 @@ def class_findings(
 def plain_loss(scores: Scores, last: int) -> PlainLoss:
     """Tell a change within classes from a change of their shares."""
     periods, classes = [scores.baseline, last], scores.shared_classes(last)
-    shares = scores.counts[periods] / scores.counts[periods].sum(axis=1, keepdims=True)
+    shares = scores.data_counts[periods] / scores.data_counts[periods].sum(axis=1, keepdims=True)
     early, late = (scores.of_classes(scores.rows[period], classes) for period in periods)
     within = scores.difference(early, late, class_weights=shares.mean(axis=0))
-    before, now = (float(scores.correct[scores.rows[period]].mean()) for period in periods)
+    before, now = (
+        float(scores.table.shares(scores.rows[each]) @ scores.correct[scores.rows[each]]) for each in periods
+    )
     return PlainLoss(within, before - now - within.value)
 
 
 def _status(scores: Scores, label: int, last: int) -> Status:
     """Call a class new or gone only if chance does not explain its absence from a period."""
-    counts, sizes = scores.counts[:, label], scores.counts.sum(axis=1)
+    counts, sizes = scores.data_counts[:, label], scores.data_counts.sum(axis=1)
     first, latest = np.flatnonzero(counts)[[0, -1]]
 
     def is_chance(periods: slice) -> bool:

@@ -43,7 +43,7 @@ class Findings:
         """The share of the last period's images that are of a new class and wrongly predicted."""
         if (last := self.scores.last) is None:
             return 0.0
-        counts = self.scores.counts[last]
+        counts = self.scores.data_counts[last]
         new = [each for each in self.classes if each.status == "new" and counts[each.index]]
         return float(sum(counts[each.index] * (1 - each.accuracy_now) for each in new) / counts.sum())
 

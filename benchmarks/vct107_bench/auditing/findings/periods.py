@@ -28,6 +28,7 @@ class PeriodFinding:
 
     period: str
     images: int
+    read: int  # All other counts are of the data, of which this many images may be a sample.
     labelled: int
     trained_on: int
     abstained: int
@@ -44,6 +45,7 @@ class PeriodFinding:
         return {
             "period": self.period,
             "images": self.images,
+            "read": self.read,
             "labelled": self.labelled,
             "accuracy": accuracy["value"],
             "interval": accuracy["interval"],
@@ -62,10 +64,11 @@ def period_findings(scores: Scores) -> list[PeriodFinding]:
         found.append(
             PeriodFinding(
                 period=period,
-                images=len(own),
-                labelled=int(table.is_labelled[own].sum()),
-                trained_on=int(table.is_trained_on[own].sum()),
-                abstained=int((scores.predictions.predicted[own] == ABSTAINED).sum()),
+                images=table.count(own),
+                read=len(own),
+                labelled=table.count(own[table.is_labelled[own]]),
+                trained_on=table.count(own[table.is_trained_on[own]]),
+                abstained=table.count(own[scores.predictions.predicted[own] == ABSTAINED]),
                 accuracy=scores.accuracy(index) if has_labels else None,
                 plain_accuracy=scores.accuracy(index, balanced=False) if has_labels else None,
                 calibration=calibration_of(scores, index),
@@ -86,5 +89,8 @@ def calibration_of(scores: Scores, period: int) -> Calibration | None:
     # Small bins would measure their own noise. Equal confidences share a bin, whatever the order of the rows.
     n_bins = int(np.clip(len(rows) // _IMAGES_PER_BIN, 1, _MAX_BINS))
     bins = np.searchsorted(np.quantile(np.sort(confidence), np.arange(1, n_bins) / n_bins), confidence)
-    error = float(np.abs(np.bincount(bins, gaps)).sum()) / len(rows)
-    return Calibration(float(confidence.mean()), accuracy_of(gaps, scores.table.group[rows]), error)
+    weights = scores.table.shares(rows)
+    error = float(np.abs(np.bincount(bins, weights * gaps)).sum())
+    return Calibration(
+        float(weights @ confidence), accuracy_of(gaps, scores.table.group[rows], weights=weights), error
+    )

@@ -58,6 +58,16 @@ class Scores:
         return np.array([np.bincount(self.table.label[rows], minlength=classes) for rows in self.rows])
 
     @cached_property
+    def data_counts(self) -> Floats:
+        """The images of the data that `counts` stand for, which are more if the table is a sample."""
+        if self.table.sample is None:
+            return self.counts.astype(float)
+        table, classes = self.table, len(self.table.classes)
+        return np.array(
+            [np.bincount(table.label[rows], table.stands_for(rows), classes) for rows in self.rows]
+        )
+
+    @cached_property
     def class_accuracies(self) -> Floats:
         """The accuracy as (n_periods, n_classes), with NaN where a class has no image."""
         label, classes = self.table.label, len(self.table.classes)
@@ -116,7 +126,7 @@ class Scores:
         """Return the accuracy in a period that has labels, on some of its classes or on all."""
         rows = self.of_classes(self.rows[period], classes)
         cells = self.table.label[rows] if balanced else np.zeros(len(rows), int)
-        weights = balanced_weights(cells)
+        weights = balanced_weights(cells) if balanced else self.table.shares(rows)
         if not self.is_partly_labelled(period):
             return self.estimate(rows, weights, cells)
         powered = powered_accuracy(

@@ -78,7 +78,10 @@ def _grouped(cells: TextColumn) -> TextColumn:
 def _slice(scores: Scores, last: int, column: str, value: str, rows: Rows) -> Slice | None:
     table = scores.table
     early, late = rows[table.period[rows] != last], rows[table.period[rows] == last]
-    shares = len(early) / len(scores.rows[scores.baseline]), len(late) / len(scores.rows[last])
+    shares = (
+        table.count(early) / table.count(scores.rows[scores.baseline]),
+        table.count(late) / table.count(scores.rows[last]),
+    )
     if is_new := len(early) < MIN_IMAGES:
         early = scores.rows[scores.baseline]
     classes = np.intersect1d(table.label[early], table.label[late])

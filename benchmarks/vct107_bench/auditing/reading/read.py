@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
@@ -32,11 +33,13 @@ from vct107_bench.auditing.reading.periods import (
 )
 from vct107_bench.auditing.reading.predictions import logged_predictions
 from vct107_bench.auditing.reading.rows import Selection, SourceRows
-from vct107_bench.auditing.reading.sampling import is_beyond_sample, sample_note
+from vct107_bench.auditing.reading.sampling import draw_images, sample_note
 from vct107_bench.auditing.reading.training import read_trained_until, with_training
 from vct107_bench.auditing.reading.workspaces import read_workspace
+from vct107_bench.auditing.sample import DEFAULT_MAX_IMAGES, Sample
 from vct107_bench.auditing.table import AuditTable
 from vct107_bench.auditing.text_column import TextColumn
+from vct107_bench.data.label_lists import listed_ids
 
 Data = str | os.PathLike[str] | pd.DataFrame
 
@@ -53,6 +56,8 @@ def read_table(
     trained_until: str | int | date | None = None,
     classes: Sequence[str] | None = None,
     has_model: bool = False,
+    learned_until: str | None = None,
+    max_images: int = DEFAULT_MAX_IMAGES,
     backbone: str | None = None,
     device: str = "auto",
     sheet: str | None = None,
@@ -80,6 +85,10 @@ def read_table(
         The names of the class numbers, in their order.
     has_model : bool
         Whether a model will give the predictions. A log's own are then not used.
+    learned_until : str, optional
+        The last period that this model says it has learned. It counts without `trained_until`.
+    max_images : int
+        Of more rows than this, a sample is kept, unless they are a log that is not embedded.
     backbone, device : str, optional
         What embeds the images, and where. A log's images are embedded only if a backbone is named.
     sheet, encoding, date_order, image_folder, dataset_config, contact : str, optional
@@ -116,10 +125,20 @@ def read_table(
     loader.check()
     is_trained = has_model or rows.is_log
     selection, in_order = _select_by_date(rows, asked, until, needs_probe=not is_trained, notes=notes)
-    if loader.holds_embeddings:
-        _select_sample(rows, selection, notes)
-    table = with_settled_owners(_table_of(rows, selection, in_order, loader.load(selection), notes))
-    return with_training(table, until) if is_trained else table
+
+    def settled(table: AuditTable) -> AuditTable:
+        table = with_settled_owners(table)
+        if until is None and learned_until:
+            return with_training(table, learned_until, obeys_build=True)
+        return with_training(table, until) if is_trained else table
+
+    if not loader.holds_embeddings or selection.is_in.sum() <= max_images:
+        return settled(_table_of(rows, selection, in_order, loader.load(selection), notes))
+    archive = settled(_table_of(rows, selection, in_order, Images(None), []))
+    sample = _select_sample(archive, selection, max_images, options.out, notes)
+    drawn = selection.rows
+    table = _table_of(rows, selection, in_order, loader.load(selection), notes)
+    return settled(replace(table, sample=sample.take(selection.is_in[drawn])))
 
 
 def _listed_classes(classes: Sequence[str] | None) -> list[str]:
@@ -220,12 +239,13 @@ def _leave_out_before_first_answer(rows: SourceRows, selection: Selection) -> No
         )
 
 
-def _select_sample(rows: SourceRows, selection: Selection, notes: list[str]) -> None:
-    ids, period, label, split = (rows[role][selection.rows] for role in ("id", "period", "label", "split"))
-    is_beyond = is_beyond_sample(ids, period, pd.notna(label), split == "test")
-    if is_beyond.any():
-        selection.leave_out(TextColumn.where(is_beyond, "it is not in its period's random sample"))
-        notes.append(sample_note())
+def _select_sample(
+    archive: AuditTable, selection: Selection, max_images: int, out: Path, notes: list[str]
+) -> Sample:
+    is_drawn, sample = draw_images(archive, max_images, archive.id.is_in(listed_ids(out, archive.id)))
+    selection.leave_out(TextColumn.where(~is_drawn, "it is not in its period's random sample"))
+    notes.append(sample_note(int(is_drawn.sum()), len(archive)))
+    return sample
 
 
 def _table_of(

@@ -44,6 +44,10 @@ def with_training(table: AuditTable, trained_until: str | None, *, obeys_build: 
     obeys_build : bool
         Whether the model kept off the test images that a workspace's build chose, as `fit` does.
     """
+
+    def counted(rows: Mask, noun: str) -> str:
+        return count(table.count(np.flatnonzero(rows)), noun)
+
     if trained_until is None:
         until, (is_trained_on, held_out, note) = None, _by_split(table)
     else:
@@ -51,21 +55,21 @@ def with_training(table: AuditTable, trained_until: str | None, *, obeys_build: 
         is_early = table.date.may_be_up_to(until)
         held_out = is_early & _is_side(table, table.split if obeys_build else table.own_split, "test")
         is_trained_on = is_early & ~held_out
-        note = (
-            f"The model may have learned {count(int(is_trained_on.sum()), 'image')} up to {until}, so they "
-        )
+        note = f"The model may have learned {counted(is_trained_on, 'image')} up to {until}, so they "
         note += "are not scored."
     again = repeats_of(is_trained_on, table.repeated_image)
     if table.known_sha256 is not None:
         again |= repeats_of(is_trained_on, TextColumn.of(table.known_sha256))
     if again.any():
-        note += f" Nor are {count(int(again.sum()), 'other row')} with one of those images."
+        note += f" Nor are {counted(again, 'other row')} with one of those images."
         is_trained_on, held_out = is_trained_on | again, held_out & ~again
     known = held_out & _has_known_owner(table, is_trained_on)
+    if table.sample:  # The image or the owner that the model learned need not have been drawn.
+        known |= table.sample.is_trained_on & ~is_trained_on
     if known.any():
-        note += f" Nor are {count(int(known.sum()), 'test image')} whose owners are among those."
-    if trained_until is not None and (fair := int((held_out & ~known).sum())):
-        note += f" {count(fair, 'test image')} of that time are scored."
+        note += f" Nor are {counted(known, 'test image')} whose owners are among those."
+    if trained_until is not None and (fair := held_out & ~known).any():
+        note += f" {counted(fair, 'test image')} of that time are scored."
     notes = [each for each in table.notes if not each.startswith(_NOTE_STARTS)]
     return replace(table, is_trained_on=is_trained_on | known, trained_until=until, notes=[*notes, note])
 
@@ -88,7 +92,7 @@ def _by_split(table: AuditTable) -> tuple[Mask, Mask, str]:
     if len(own_periods) and own_periods.max() < len(table.periods) - 1:
         last = own_periods.max()  # Training rows that stop before the end say themselves until when.
     is_early = table.period <= last
-    if n_images := int((is_train & is_early).sum()):
+    if n_images := table.count(np.flatnonzero(is_train & is_early)):
         note = (
             f"The model is taken to have learned the {count(n_images, 'training image')} up to "
             f"{table.periods[last]}, so they are not scored. --trained-until says otherwise."

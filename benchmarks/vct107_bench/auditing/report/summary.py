@@ -196,6 +196,11 @@ def _on_limits(findings: Findings, last: int) -> Iterator[str]:
     if later := table.periods[last + 1 :]:
         since = later[0] if len(later) == 1 else f"{later[0]} to {later[-1]}"
         yield f"That leaves out {since}, for lack of labels."
+    compared = np.concatenate([scores.rows[scores.baseline], scores.rows[last]])
+    if len(compared) < (labelled := table.count(compared)):
+        yield f"It is measured on {len(compared):,} of the two periods' {labelled:,} labelled images."
+        if findings.verdict == "inconclusive":
+            yield "A higher --max-images reads more."
     classes = scores.compared_classes(last)
     if len(classes) > 1 and is_guessing(scores.accuracy(scores.baseline, classes), chance=1 / len(classes)):
         yield "The model was at guessing level from the start, so it had next to nothing to lose."

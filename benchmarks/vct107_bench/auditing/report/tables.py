@@ -19,6 +19,8 @@ def periods_table(findings: Findings) -> Table:
         for each in periods
     ]
     table = Table(["period", "images", "labelled", "accuracy (%)", "each image alike (%)"], rows)
+    if findings.scores.table.sample:
+        table = table.with_column("read", (f"{each.read:,}" for each in periods))
     if any(each.trained_on for each in periods):
         table = table.with_column("perhaps trained on", (f"{each.trained_on:,}" for each in periods))
     if any(each.abstained for each in periods):

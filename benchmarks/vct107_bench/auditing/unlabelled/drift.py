@@ -50,8 +50,10 @@ def image_drift(table: AuditTable, baseline: int, period: int, rng: np.random.Ge
 
     The list is empty without embeddings, or without labels in the baseline.
     """
-    old = rng.permutation(np.flatnonzero((table.period == baseline) & table.is_labelled))[:_MAX_IMAGES]
-    new = rng.permutation(np.flatnonzero(table.period == period))[:_MAX_IMAGES]
+    old = rng.permutation(table.evenly(np.flatnonzero((table.period == baseline) & table.is_labelled)))[
+        :_MAX_IMAGES
+    ]
+    new = rng.permutation(table.evenly(table.in_period(period)))[:_MAX_IMAGES]
     if table.embeddings is None or not len(old):
         return []
     samples = sort_into_classes(
@@ -71,10 +73,10 @@ def answer_drift(
     The probability of any false alarm, over all the periods and answers, is at most 5%. The confidence has
     half of that, since it would drown among a hundred classes.
     """
-    old = table.held_out(baseline)
+    old = table.evenly(table.held_out(baseline))
     of_confidence, of_shares = [], []
     for period in periods:
-        new = table.held_out(period)
+        new = table.evenly(table.held_out(period))
         if not len(old) or not len(new):
             continue
         if predictions.confidence is not None:

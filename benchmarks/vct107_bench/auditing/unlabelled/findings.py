@@ -239,7 +239,7 @@ def examine_unlabelled(
             uneven.append(UnevenPeriod(period, why, is_corrected))
             is_measured &= is_corrected
         if period > baseline and not is_measured and not images.is_done:
-            lacking.append(LackingPeriod(period, len(images.rows), labelled))
+            lacking.append(LackingPeriod(period, table.count(images.rows), table.count(table.scored(period))))
     if not lacking and not uneven:
         return None
     return UnlabelledFindings(

@@ -33,7 +33,7 @@ def draw_sample(table: AuditTable, budget: int, rng: np.random.Generator) -> Row
     """
     is_open = ~table.is_scored & ~table.is_trained_on
     drawn = [
-        rng.permutation(np.flatnonzero(is_open & (table.period == period)))[:budget]
+        rng.permutation(table.evenly(np.flatnonzero(is_open & (table.period == period))))[:budget]
         for period in _periods_to_sample(table)
     ]
     return rng.permutation(np.concatenate([np.empty(0, np.intp), *drawn]))
@@ -53,8 +53,8 @@ def _periods_to_sample(table: AuditTable) -> list[int]:
         own = lacking[0]  # So far nothing earlier has labels to compare it with.
 
     def is_needed(period: int) -> bool:
-        is_held_out = (table.period == period) & ~table.is_trained_on
-        return period == lacking[-1] >= last_labelled or bool(table.is_scored[is_held_out].mean() < 0.5)
+        has_few = 2 * table.count(table.scored(period)) < table.count(table.held_out(period))
+        return period == lacking[-1] >= last_labelled or has_few
 
     return [period for period in sorted({own, lacking[-1]} & {*lacking}) if is_needed(period)]
 
@@ -190,8 +190,12 @@ def _is_handpicked(table: AuditTable, sample: LabelList, chosen: LabelList, row_
         in_period = (table.period == period) & ~table.is_trained_on
         for members in (in_period, in_period & is_sampled):
             others = members & ~is_chosen
-            judged_by = others if others.any() else members
-            if judged_by.any() and table.is_labelled[judged_by].mean() >= NEARLY_ALL:
+            judged_by = np.flatnonzero(others if others.any() else members)
+            if (
+                len(judged_by)
+                and table.count(judged_by[table.is_labelled[judged_by]]) / table.count(judged_by)
+                >= NEARLY_ALL
+            ):
                 is_handpicked &= ~members
     return is_handpicked
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.isotonic import IsotonicRegression
 
-from vct107_bench.auditing.table import ABSTAINED, AuditTable, Floats, Mask, Predictions
+from vct107_bench.auditing.table import ABSTAINED, AuditTable, Floats, Mask, Predictions, Rows
 from vct107_bench.auditing.unlabelled.powered import powered_accuracy
 from vct107_bench.auditing.unlabelled.selection import PeriodImages, find_selection, selection_weights
 
@@ -112,14 +112,15 @@ def label_free_estimates(table: AuditTable, predictions: Predictions, baseline: 
         for (period, images), its_labels in zip(periods.items(), known, strict=True)
         if not its_labels and not images.is_done
     ]
+    even = {period: table.evenly(images.rows) for period, images in periods.items()}
     if not lacking or not (last := _latest(labelled, lacking[-1])):
         return None
     ahead = max(1, min(lacking[-1] - last.period, last.period - labelled[0].period + 1 - FEWEST_TRIALS))
-    trials = _trials(labelled, periods, predictions, ahead)
+    trials = _trials(labelled, even, predictions, ahead)
     estimates = {}
     for period in lacking:
         source = _latest(labelled, period)
-        if source and (values := _estimates(source, periods[period], predictions)):
+        if source and (values := _estimates(source, even[period], predictions)):
             method = _best_method(trials, source.period)
             estimates[period] = PeriodEstimate(values[method], method, source.period, source.accuracy)
     return LabelFree(estimates, _back_test(trials, ahead)) if estimates else None
@@ -154,6 +155,7 @@ def _labelled(
         return None
     if not isinstance(weights, np.ndarray):
         weights = np.ones(len(outcome))
+    weights = weights * images.stands_for
     answered = images.is_scored & (predictions.predicted[images.rows] != ABSTAINED)
     known = answered & np.isfinite(images.confidence)
     reference = Reference(images.confidence[known], outcome[known], weights[known] / weights[known].sum())
@@ -162,15 +164,17 @@ def _labelled(
     return _Labelled(period, accuracy.value, reference, of_others)
 
 
-def _estimates(latest: _Labelled, images: PeriodImages, predictions: Predictions) -> dict[str, float]:
+def _estimates(latest: _Labelled, rows: Rows, predictions: Predictions) -> dict[str, float]:
     """Return each method's estimate, or none if there are too few confidences. Abstentions are mistakes."""
-    answered = predictions.predicted[images.rows] != ABSTAINED
-    known = answered & np.isfinite(images.confidence)
+    if predictions.confidence is None:
+        return {}
+    answered, confidence = predictions.predicted[rows] != ABSTAINED, predictions.confidence[rows]
+    known = answered & np.isfinite(confidence)
     if not known.any() or len(latest.reference.weights) < MIN_LABELS / 2:
         return {}
     rest = (answered & ~known).mean() * latest.accuracy_without_confidence
     values = {
-        name: float(known.mean() * estimator(latest.reference, images.confidence[known]) + rest)
+        name: float(known.mean() * estimator(latest.reference, confidence[known]) + rest)
         for name, estimator in ESTIMATORS.items()
     }
     return values | {NO_CHANGE: latest.accuracy}
@@ -182,7 +186,7 @@ def _latest(labelled: list[_Labelled], period: int) -> _Labelled | None:
 
 
 def _trials(
-    labelled: list[_Labelled], periods: dict[int, PeriodImages], predictions: Predictions, ahead: int
+    labelled: list[_Labelled], periods: dict[int, Rows], predictions: Predictions, ahead: int
 ) -> list[_Trial]:
     trials = []
     for target in labelled:

@@ -60,20 +60,23 @@ def powered_accuracy(
     if not counts.any():
         return Estimate.of(math.nan, Variance.unknown("no image has a label"))
     cells = label[counts] if balanced else np.zeros(counts.sum(), np.int64)
-    plain = accuracy_of(outcome[counts], images.owner[counts], cells)
+    weights = balanced_weights(cells) if balanced else table.shares(images.rows[counts])
+    plain = accuracy_of(outcome[counts], images.owner[counts], cells, weights)
     if table.is_labelled[images.rows].all():
         return plain
 
     selection = find_selection(images)
     if not selection.why_not_random:
-        return _narrowed(plain, images, counts, outcome[counts], cells)
-    weights = selection_weights(images, selection, outcome)
-    if not isinstance(weights, str):
-        return _weighted(outcome[counts], weights[counts], cells, images.owner[counts])
-    unlabelled = 1 - images.is_scored.mean()
+        return _narrowed(plain, images, counts, outcome[counts], cells, weights)
+    stands_for = selection_weights(images, selection, outcome)
+    if not isinstance(stands_for, str):
+        return _weighted(
+            outcome[counts], stands_for[counts], images.stands_for[counts], cells, images.owner[counts]
+        )
+    unlabelled = 1 - images.scored_share
     if unlabelled <= _FEW_UNLABELLED:
         return replace(plain, standard_error=plain.standard_error + unlabelled / 2)
-    return Estimate.of(plain.value, Variance.unknown(f"{selection.why_not_random}, and {weights}"))
+    return Estimate.of(plain.value, Variance.unknown(f"{selection.why_not_random}, and {stands_for}"))
 
 
 def why_not_random(table: AuditTable, predictions: Predictions, period: int) -> str | None:
@@ -85,11 +88,12 @@ def why_not_random(table: AuditTable, predictions: Predictions, period: int) -> 
     return find_selection(PeriodImages.of(table, predictions, period)).why_not_random
 
 
-def _weighted(outcome: Floats, stands_for: Floats, cells: Rows, owner: Rows) -> Estimate:
+def _weighted(outcome: Floats, stands_for: Floats, by_sampling: Floats, cells: Rows, owner: Rows) -> Estimate:
     """Return the accuracy in which each cell weighs the same, and its images by how many they stand for."""
     cell = numbered(cells)
     sizes = np.bincount(cell, stands_for)
-    weights = stands_for / sizes[cell] / len(sizes)
+    weights = stands_for * by_sampling
+    weights /= np.bincount(cell, weights)[cell] * len(sizes)
     # One label of a thinly labelled stratum can outweigh all the others of a small class. Most samples lack
     # it, so the error that it stands for does not show, and does not average out over the classes.
     heavy = stands_for @ stands_for / stands_for.sum()
@@ -98,17 +102,19 @@ def _weighted(outcome: Floats, stands_for: Floats, cells: Rows, owner: Rows) -> 
     return Estimate.of(float(weights @ outcome), variance, Variance(float(bias) ** 2))
 
 
-def _narrowed(plain: Estimate, images: PeriodImages, counts: Mask, outcome: Floats, cells: Rows) -> Estimate:
+def _narrowed(
+    plain: Estimate, images: PeriodImages, counts: Mask, outcome: Floats, cells: Rows, weights: Floats
+) -> Estimate:
     """Return the estimate less the part of its error that the forecast explains."""
     if plain.why_no_interval:
         return plain
     cell = numbered(cells)
     errors = np.zeros(len(counts))
-    errors[counts] = balanced_weights(cell) * (
-        outcome - (np.bincount(cell, outcome) / np.bincount(cell))[cell]
+    errors[counts] = weights * (
+        outcome - (np.bincount(cell, weights * outcome) / np.bincount(cell, weights))[cell]
     )
     # Over all owners, `luck` adds up to the forecast's mean on the labelled images less that on all.
-    share = images.is_scored / images.is_scored.sum() - 1 / len(counts)
+    share = (images.is_scored / images.scored_share - 1) * images.stands_for / images.stands_for.sum()
     luck = np.bincount(images.owner, share * _forecast(images, errors))
     products = np.bincount(images.owner, errors) * luck
     covariance, spread = float(products.sum()), float(luck @ luck)

@@ -31,6 +31,8 @@ class PeriodImages(NamedTuple):
     predicted: Rows  # Numbered from 0, with abstaining as one more class.
     confidence: Floats  # NaN where it is not known.
     rank: Floats  # Of the confidence, from -0.5 to 0.5, and 0 where it is not known.
+    stands_for: Floats  # Over 1 if the table is a sample, which favours rare classes.
+    is_typical: Mask  # An even sample of the scored images, and one of the others.
 
     @classmethod
     def of(cls, table: AuditTable, predictions: Predictions, period: int) -> "PeriodImages":
@@ -42,12 +44,27 @@ class PeriodImages(NamedTuple):
         rank[is_known] = _ranks(confidence[is_known]) / (is_known.sum() + 1) - 0.5
         owner = numbered(table.group[rows])
         predicted = numbered(predictions.predicted[rows])
-        return cls(rows, table.is_scored[rows], owner, predicted, confidence, rank)
+        is_scored, is_typical = table.is_scored[rows], np.empty(len(rows), bool)
+        for side in (is_scored, ~is_scored):
+            is_typical[side] = table.is_even(rows[side])
+        return cls(rows, is_scored, owner, predicted, confidence, rank, table.stands_for(rows), is_typical)
+
+    @property
+    def typical(self) -> "PeriodImages":
+        """The images on which to compare the labelled ones with the others."""
+        if self.is_typical.all():
+            return self
+        some = PeriodImages._make(column[self.is_typical] for column in self)
+        return some._replace(owner=numbered(some.owner), predicted=numbered(some.predicted))
+
+    @property
+    def scored_share(self) -> float:
+        return float(self.stands_for[self.is_scored].sum() / self.stands_for.sum())
 
     @property
     def is_done(self) -> bool:
         """Whether nearly every image is scored."""
-        return bool(self.is_scored.sum() >= NEARLY_ALL * len(self.rows))
+        return not len(self.rows) or self.scored_share >= NEARLY_ALL
 
 
 class Selection(NamedTuple):
@@ -71,6 +88,7 @@ class Selection(NamedTuple):
 
 def find_selection(images: PeriodImages) -> Selection:
     """Test whether having a label goes with the confidence, or with the predicted class."""
+    images = images.typical
     if images.is_scored.all() or not images.is_scored.any():
         return Selection(False, False, 0)
     test = _LabelTest(images.is_scored, images.owner)
@@ -81,18 +99,21 @@ def find_selection(images: PeriodImages) -> Selection:
 
 
 def selection_weights(images: PeriodImages, selection: Selection, correct: Floats) -> Floats | str:
-    """Return how many images each labelled one stands for, or a clause on why that cannot be known.
+    """Return how many images each of the data's labels stands for, or a clause on why that is not known.
 
     The strata are the leaves of a tree that predicts which images have labels, so it finds a threshold such
     as "check everything under 0.6". The weights are right if nothing else decided who got a label.
     """
-    if selection.by_confidence and _may_follow_the_outcome(images, selection, correct):
+    if selection.by_confidence and _may_follow_the_outcome(
+        images.typical, selection, correct[images.is_typical]
+    ):
         return "they may have been picked for being wrong, or right"
     for evidence in _EVIDENCE_TO_SPLIT:
         stratum = _strata(images, selection, evidence)
         sizes, labels = np.bincount(stratum), np.bincount(stratum, images.is_scored)
         if len(sizes) > 1 and (labels >= np.minimum(sizes, _MIN_LABELS_IN_STRATUM)).all():
-            return np.asarray((sizes / labels)[stratum])
+            totals = (np.bincount(stratum, images.stands_for * counts) for counts in (1, images.is_scored))
+            return np.asarray(np.divide(*totals)[stratum])
     return "some kinds of image have too few labels to correct for that"
 
 
@@ -169,9 +190,11 @@ def _may_follow_the_outcome(images: PeriodImages, selection: Selection, correct:
 def _strata(images: PeriodImages, selection: Selection, evidence: float) -> Rows:
     traits = [np.where(np.isnan(images.confidence), -1, images.rank)]
     if selection.by_class:
-        share_labelled = np.bincount(images.predicted, images.is_scored) / np.bincount(images.predicted)
+        labels = np.bincount(images.predicted, images.stands_for * images.is_scored)
+        share_labelled = labels / np.bincount(images.predicted, images.stands_for)
         traits.append(share_labelled[images.predicted])
-    bits = evidence / (2 * math.log(2) * len(images.rows))
+    bits = evidence / (2 * math.log(2) * images.is_typical.sum())
     tree = DecisionTreeClassifier(criterion="entropy", min_impurity_decrease=bits, random_state=0)
     features = np.column_stack(traits)
-    return np.unique(tree.fit(features, images.is_scored).apply(features), return_inverse=True)[1]
+    tree.fit(features[images.is_typical], images.is_scored[images.is_typical])
+    return numbered(tree.apply(features))
