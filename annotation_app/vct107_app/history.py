@@ -1,11 +1,11 @@
 """Serve the History view: list past answers, and change one of them, after a preview."""
 
 from vct107.labels.history import AnswerHistory
-from vct107.labels.verdict import Sheet, Verdict, hash_in, id_in
-from vct107.labels.verdict_log import VerdictLog
+from vct107.labels.verdict import Sheet, Verdict
 from vct107.labels.versions import AnswerVersions
 from vct107.utils.errors import InputError
 from vct107_app.messages import Answer, ChangeRequest, ChangeResponse, HistoryRequest, HistoryResponse
+from vct107_app.past_answers import flagged_among
 from vct107_app.service import AnnotationService
 
 
@@ -18,8 +18,8 @@ def list_answers(service: AnnotationService, request: HistoryRequest) -> History
         answers = [service.past_answer(answer, viewer) for answer in found if answer.last_said.photos]
         return HistoryResponse(
             answers=answers,
-            flagged=_flagged_among(
-                [key for past in answers for key in past.screen.sheet.on_screen], service.log
+            flagged=flagged_among(
+                [key for past in answers for key in past.screen.sheet.on_screen], service.log.flags()
             ),
             total=history.count(request),
             people=sorted({*service.roster, *service.log.annotators()}),
@@ -58,13 +58,6 @@ def change_answer(service: AnnotationService, request: ChangeRequest) -> ChangeR
         return ChangeResponse(
             outcome="saved", answer=service.past_answer(changed, person), consequences=consequences
         )
-
-
-def _flagged_among(keys: list[str], log: VerdictLog) -> list[str]:
-    """Return the keys of the flagged images. A flag follows an image's id and its file into every class."""
-    flagged = [key for flag in log.flags() for key in flag.photos]
-    ids, hashes = {*map(id_in, flagged)}, {*map(hash_in, flagged)}
-    return [key for key in keys if id_in(key) in ids or hash_in(key) in hashes]
 
 
 def _new_version(answer: AnswerVersions, request: ChangeRequest, sheet: Sheet, person: str) -> Verdict:

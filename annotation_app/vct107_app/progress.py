@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from vct107.labels.aggregation import CellSummary
 from vct107.labels.agreement_report import AgreementReport, CellVotes
-from vct107.labels.next_step import NextStep, after_building
+from vct107.labels.next_step import NextStep, after_building, after_labelling
 from vct107.labels.verdict import IMAGES_PER_SHEET
 from vct107.labels.verdict_log import IN_EFFECT, VerdictLog
 from vct107.labels.work_queue import WorkQueue
@@ -67,7 +67,13 @@ def share_done(work_queue: WorkQueue) -> float:
     return done / (done + left) if left else 1.0
 
 
-def outcome_of_build(workspace: WorkspaceFolder, log: VerdictLog) -> NextStep | None:
+def step_when_idle(workspace: WorkspaceFolder, log: VerdictLog, work_queue: WorkQueue) -> NextStep:
+    """Return the next step for a person who has no row and no vote left."""
+    built = None if work_queue.open_work else _built(workspace, log)
+    return built or after_labelling(workspace, work_queue)
+
+
+def _built(workspace: WorkspaceFolder, log: VerdictLog) -> NextStep | None:
     """Return what the build itself made of the present verdicts, or None if it has yet to take them in."""
     states = [workspace.root / RECIPE_FILE, *workspace.store.glob("*.json")]
     times = [path.stat().st_mtime_ns for path in states]

@@ -4,10 +4,10 @@ import math
 
 import jinja2
 
-from vct107.labels.next_step import after_doubtful, after_labelling, why_no_release
+from vct107.labels.next_step import after_doubtful, why_no_release
 from vct107.labels.progress import outstanding
 from vct107.utils.console import printable
-from vct107_app.progress import efforts, live_report, outcome_of_build, seconds_left, share_done
+from vct107_app.progress import efforts, live_report, seconds_left, share_done, step_when_idle
 from vct107_app.workspace_service import WorkspaceService
 
 
@@ -28,10 +28,7 @@ _TEMPLATES = jinja2.Environment(
 def progress(service: WorkspaceService) -> str:
     """Return the HTML of the Progress view."""
     work_queue, done = service.index.work_queue(), efforts(service.log)
-    next_step = None
-    if not work_queue.open_work:
-        built = outcome_of_build(service.workspace, service.log)
-        next_step = built or after_labelling(service.workspace, work_queue)
+    next_step = None if work_queue.open_work else step_when_idle(service.workspace, service.log, work_queue)
     return _TEMPLATES.get_template("progress.html.jinja").render(
         percent_done=math.floor(100 * share_done(work_queue)),
         shares=work_queue.share_votes(service.roster or sorted(service.log.annotators())),

@@ -8,7 +8,7 @@ from vct107.labels.verdict_log import VerdictLog
 from vct107.labels.versions import AnswerVersions
 from vct107_app.lease_clock import LEASE_S
 from vct107_app.messages import Answer, LastVerdict, Redo, Request, Undo
-from vct107_app.past_answers import summary_of
+from vct107_app.past_answers import flagged_among, summary_of
 
 _Outcome = tuple[Verdict | None, list[str]]  # What to store, and what to tell the person.
 
@@ -73,6 +73,10 @@ class UndoStack:
             ]
         if answer.latest.is_flag and not undo.lift_flag:
             return None, ["Nothing was undone. Your last answer is a flag, and lifting it must be confirmed."]
+        if self._has_flagged_images(answer):
+            return None, [
+                "Nothing was undone, since that sheet has flagged photos. History asks, and can open it."
+            ]
         return answer.latest.undoing(undo.uid, self._person), []
 
     def _redo(self, redo: Redo) -> _Outcome:
@@ -90,6 +94,11 @@ class UndoStack:
         answer = self._history.answer_with(uid)
         is_own = answer and answer.first.annotator == self._person and answer.last_said.photos
         return answer if is_own else None
+
+    def _has_flagged_images(self, answer: AnswerVersions) -> bool:
+        """Tell whether undoing an answer would show images that another answer keeps flagged."""
+        others = [flag for flag in self._log.flags() if flag.uid != answer.latest.uid]
+        return bool(flagged_among(answer.last_said.sheet().on_screen, others))
 
     def _is_undone_by_them(self, answer: AnswerVersions) -> bool:
         return answer.is_undone and answer.latest.given_by == self._person

@@ -6,7 +6,7 @@ from typing import Any
 
 from vct107.labels import consequences
 from vct107.labels.consequences import CellState
-from vct107.labels.next_step import after_doubtful, after_labelling
+from vct107.labels.next_step import after_doubtful
 from vct107.labels.scorer import RelevanceScorer
 from vct107.labels.verdict import Sheet, Verdict, image_key
 from vct107.labels.verdict_log import VerdictLog
@@ -20,7 +20,7 @@ from vct107.workspace.folder import WorkspaceFolder
 from vct107.workspace.recipe import RECIPE_FILE
 from vct107_app.assigner import TaskAssigner, release_closed
 from vct107_app.messages import Request, Response, Screen
-from vct107_app.progress import left_for
+from vct107_app.progress import left_for, step_when_idle
 from vct107_app.review_service import ReviewService
 
 
@@ -91,7 +91,7 @@ class WorkspaceService(ReviewService):
         cell.freeze()
         if is_new := self.log.append(verdict):
             self.index.update(cell.label, cell.year)
-            if verdict.undoes:
+            if verdict.undoes and (verdict.kind, verdict.year) == ("row", self.index.rules.screening_year):
                 self.index.reopen_screening(verdict.label)
             release_closed(self.log, self.index, verdict)
         return is_new
@@ -120,7 +120,7 @@ class WorkspaceService(ReviewService):
             screens=[self.screen(sheet, suggesting=sheet is sheets[0]) for sheet in sheets],
             left=left_for(work_queue, annotator, self.roster),
             skipped=0 if sheets else len(assigner.skipped()),
-            next_step=None if sheets else after_labelling(self.workspace, work_queue),
+            next_step=None if sheets else step_when_idle(self.workspace, self.log, work_queue),
         )
 
     def _assign_doubtful(

@@ -341,8 +341,9 @@ def test_a_closed_class_gives_way_and_gets_its_place_back(tmp_path, service_of):
     person.answer([False] * len(person.sheet.shown))
     assert "Screening chooses 'boat'." in person.response.notice
     assert (person.sheet.label, person.sheet.year) == ("boat", 2010)
-    person.undo()
-    assert "Screening leaves out 1 class: 'boat'." in person.response.notice
+    Person(person.service, "b").answer(sheet=person.sheet)
+    assert "The release loses all of 'boat', with 40 accepted photos." in person.undo().notice
     work(root)
     build(root)
     assert {row["label"] for row in released(root)} == {"tree"}
+    assert person.send().next_step.heading == "The release is up to date"

@@ -116,7 +116,9 @@ class Game:
         entry, lifts = self.entry_of(last.uid), self.random.random() < 0.5
         is_current = self.latest_uid(entry) == last.uid
         response = person.undo(lift_flag=lifts)
-        if is_current and (lifts or entry.now.action != "unsafe"):
+        sheet = entry.said.sheet
+        shows_flagged = self.model.flagged((sheet.label, sheet.year), but=entry) & {*sheet.on_screen}
+        if is_current and (lifts or entry.now.action != "unsafe") and not shows_flagged:
             self.model.add(entry, person.name, "undo")
             assert response.undone, "undo does not say so"
             assert response.undone.uid == entry.uid, "undo shows another answer"

@@ -79,6 +79,15 @@ def test_undo_lifts_a_flag_only_when_asked(waiting, service_of):
     assert person.service.log.flags()[0].photos == flag.sheet.photos
 
 
+def test_undo_shows_no_photo_that_another_has_flagged(waiting, service_of):
+    a = Person(service_of(waiting), "a")
+    sheet = a.answer().sheet
+    Person(a.service, "b").answer(action="unsafe", sheet=sheet)
+    assert "has flagged photos" in a.undo().notice
+    assert not a.sheet.overlaps(sheet)
+    assert [verdict.action for verdict in a.service.log.select()] == ["judge", "unsafe"]
+
+
 def test_undo_shows_a_row_whose_class_was_screened_out(screening):
     a = Person(screening, "a")
     out = a.answer()

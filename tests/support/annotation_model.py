@@ -74,7 +74,7 @@ class Model:
         entry.steps.append(Step(self.tick, by, action, sheet, tuple(chosen), is_redo))
         if len(entry.steps) == 1:
             self.entries.append(entry)
-        elif not self._is_started(entry.said.sheet.label):
+        elif self._is_of_screening(entry.said.sheet) and not self._is_started(entry.said.sheet.label):
             self.chosen = [label for label in self.chosen if self._is_started(label)]
         self._screen()
 
@@ -82,9 +82,11 @@ class Model:
         sheets = ((entry, entry.steps[0].sheet) for entry in self.entries)
         return [e for e, sheet in sheets if (sheet.label, sheet.year) == cell and kind in {None, sheet.kind}]
 
-    def flagged(self, cell):
+    def flagged(self, cell, but=None):
         """A flag takes whole clusters."""
-        flags = [entry.now for entry in self.in_cell(cell) if entry.now.action == "unsafe"]
+        flags = [
+            entry.now for entry in self.in_cell(cell) if entry.now.action == "unsafe" and entry is not but
+        ]
         causes = {key for step in flags for key in step.sheet.photos}
         return {key for row in self.clusters[cell] if causes & {*row} for key in row}
 
@@ -164,6 +166,9 @@ class Model:
             return any({*row} & {*step.sheet.photos} and {*row} & {*sheet.photos} for row in rows)
         asks_the_same = step.sheet.kind == sheet.kind and (is_own or sheet.kind == "row")
         return asks_the_same and bool({*step.sheet.photos} & {*sheet.photos})
+
+    def _is_of_screening(self, sheet):
+        return (sheet.kind, sheet.year) == ("row", self.screening_year)
 
     def _is_started(self, label):
         sheets = [e.now.sheet for e in self.entries if e.now.action not in {"undo", "skip"}]

@@ -110,6 +110,9 @@ def changes_to_screening(before: WorkQueue, after: WorkQueue) -> list[str]:
         said.append(f"Screening chooses {_named(chosen)}.")
     if out := _with_status(after, "screened out") - _with_status(before, "screened out"):
         said.append(f"Screening leaves out {count(len(out), 'class', 'classes')}: {_named(out)}.")
+    for label in sorted(out & _with_status(before, "chosen")):
+        accepted = sum(cell.accepted for cell in after.classes[label].values())
+        said.append(f"The release loses all of {label!r}, with {count(accepted, 'accepted photo')}.")
     if better := _passed_over(after) - _passed_over(before):
         said.append(
             f"By {year}'s accepted photos, screening would now choose {_named(better)}. But a class on which "

@@ -83,12 +83,12 @@ class WorkIndex:
         return self.work_queue() if chosen else work_queue
 
     def reopen_screening(self, label: str) -> None:
-        """After an answer in a class was undone or changed, take back the choices that no work rests on.
+        """After a screening row was undone or changed, take back the choices that no work rests on.
 
         The row that ended screening may have been a slip. Skips and undone verdicts are no work.
         """
         before = self.work_queue()
-        if before.rules.screening_year is None or self._is_started(label):
+        if self._is_started(label):
             return
         screened = [name for (name,) in self._log.query("SELECT label FROM screened ORDER BY rowid")]
         started = [name for name in screened if self._is_started(name)]
