@@ -17,10 +17,13 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+import torch
 from PIL import Image
 from timing import require, take_turns
+from transformers import AutoModel
 
 from support.models import save_tiny_dinov2
+from vct107 import Encoder
 
 SMALL, YEARS, SIDE = 20_000, 8, 16
 SHARES = np.geomspace(1, 100, 10) / np.geomspace(1, 100, 10).sum()
@@ -44,6 +47,14 @@ def write_archive(folder: Path, n_images: int) -> None:
     rows.to_csv(folder / "large.csv", index=False)
 
 
+def write_backbone(folder: Path, images: list[Path]) -> None:
+    """Centre an untrained backbone on some images. Otherwise it would take all of them for near copies."""
+    mean = Encoder(save_tiny_dinov2(folder, width=64)).encode(images).mean(axis=0)
+    model = AutoModel.from_pretrained(folder)
+    model.layernorm.bias.data -= torch.from_numpy(mean)
+    model.save_pretrained(folder)
+
+
 def audit(manifest: Path, backbone: Path, _round: int) -> list[dict]:
     with TemporaryDirectory() as out:
         options = ["--backbone", backbone, "--periods", "year", "--out", out, "--json"]
@@ -60,7 +71,7 @@ def main() -> None:
     folder, backbone = options.folder / str(options.images), options.folder / "backbone"
     if not (folder / "large.csv").exists():
         write_archive(folder, options.images)
-        save_tiny_dinov2(backbone, width=64, shaken=True)
+        write_backbone(backbone, sorted(folder.glob("0/*.bmp")))
     manifests = {
         f"{SMALL:,} images": folder / "small.csv",
         f"{options.images:,} images": folder / "large.csv",

@@ -1,6 +1,6 @@
 """The dates of an audit's rows, held as a day and a second, since millions of rows share a few days."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, overload
@@ -44,6 +44,12 @@ class Dates:
         seconds = column.computed(lambda part: [second_of(date) for date in part.to_pylist()], np.int32(0))
         return Dates(column.map(lambda date: date[:DAY_LENGTH]), seconds)
 
+    @staticmethod
+    def joined(blocks: Sequence["Dates"]) -> "Dates":
+        return Dates(
+            TextColumn.joined([each.day for each in blocks]), np.concatenate([each.second for each in blocks])
+        )
+
     def __len__(self) -> int:
         return len(self.day)
 
@@ -52,9 +58,10 @@ class Dates:
     @overload
     def __getitem__(self, rows: Some) -> Texts: ...
     def __getitem__(self, rows: int | np.integer[Any] | Some) -> Any:
-        if isinstance(rows, int | np.integer):
-            return self[np.array([rows])][0]
-        return self.take(rows).to_arrow().to_numpy(zero_copy_only=False)
+        if not isinstance(rows, int | np.integer):
+            return self.take(rows).to_arrow().to_numpy(zero_copy_only=False)
+        day, second = self.day[rows], int(self.second[rows])
+        return f"{day}T{second // 3600:02}:{second // 60 % 60:02}:{second % 60:02}Z" if second else day
 
     def tolist(self) -> list[Any]:
         return list(self[:])

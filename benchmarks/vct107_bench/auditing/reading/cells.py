@@ -14,8 +14,9 @@ from vct107.sources.table_photos import MISSING_VALUES, ROUNDED_NUMBER, URL
 from vct107.sources.tables.base import as_text
 from vct107.utils.console import some
 from vct107.utils.settings import clean_text
+from vct107_bench.auditing.dates import Dates
 from vct107_bench.auditing.reading.columns import note_guesses
-from vct107_bench.auditing.reading.dates import read_dates
+from vct107_bench.auditing.reading.dates import read_dates, split_times
 from vct107_bench.auditing.reading.options import ReadOptions
 from vct107_bench.auditing.reading.rows import SourceRows
 from vct107_bench.auditing.text_column import TextColumn
@@ -64,8 +65,14 @@ def _spelled(values: pa.Array) -> pa.StringArray:
     return pa.array(map(as_text, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
 
 
+def written_dates(column: TextColumn) -> Dates:
+    """Return a block's dates for `interpret`, in a fraction of the memory that their text takes."""
+    return split_times(column, lambda cells: _cleaned(cells, _without_gap))
+
+
 def interpret(
     name: str,
+    dates: Dates,
     cells: dict[str, TextColumn],
     others: dict[str, TextColumn],
     columns: Columns,
@@ -78,7 +85,7 @@ def interpret(
         cells[role] = _cleaned(column, _CLEANERS.get(role, _without_gap))
     for heading, column in others.items():
         others[heading] = _cleaned(column, _without_gap)
-    dates, is_bad = read_dates(name, cells.pop("uploaded"), others, columns, position, options, notes)
+    dates, is_bad = read_dates(name, dates, others, columns, position, options, notes)
     faults = TextColumn.where(is_bad, "its date cannot be read")
     rows = SourceRows(name=name, dates=dates, cells=cells, others=others, faults=faults)
     _move_urls(rows)

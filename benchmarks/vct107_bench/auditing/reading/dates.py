@@ -15,11 +15,10 @@ from vct107.sources.date_column import DateColumn
 from vct107.sources.tables.base import column_name
 from vct107.utils.console import count
 from vct107.utils.errors import InputError
-from vct107.utils.threads import map_ahead
 from vct107_bench.auditing.dates import DAY_LENGTH, SECONDS_IN_A_DAY, Dates
 from vct107_bench.auditing.reading.columns import flag
 from vct107_bench.auditing.reading.options import ReadOptions, in_flags
-from vct107_bench.auditing.text_column import THREADS, Mask, TextColumn, blocks_of
+from vct107_bench.auditing.text_column import Mask, TextColumn
 
 _MAX_SHARE_WITHOUT_MONTH = 0.25
 _DAY = r"\d{1,4}[-/.:]\d\d?[-/.:]\d{2,4}|\d\d?[- ][A-Za-z]{3,9}[- ]\d{4}|[A-Za-z]{3,9} \d\d?, \d{4}"
@@ -39,22 +38,20 @@ _UNIX_TIME = r"^1\d{9}(\.\d+|\d{3}|\d{6}|\d{9})?$"
 
 def read_dates(
     name: str,
-    written: TextColumn,
+    written: Dates,
     others: dict[str, TextColumn],
     columns: Columns,
     position: Callable[[int], str],
     options: ReadOptions,
     notes: list[str],
 ) -> tuple[Dates, Mask]:
-    """Return the rows' dates, and which of them cannot be read."""
+    """Return the dates of rows that have passed `split_times`, and which of them cannot be read."""
     heading = columns.headings["uploaded"]
     year_heading = next((other for other in others if column_name(other) == "year"), None)
     years = TextColumn.empty(len(written))
     if year_heading and "uploaded" in columns.guessed:
         years = others[year_heading].map(lambda year: year if year.isdigit() else None)
-    blocks = list(map_ahead(_days_and_seconds, map(written.take, blocks_of(len(written))), THREADS))
-    days = TextColumn.joined([day for day, _ in blocks]).merged
-    seconds = np.concatenate([second for _, second in blocks])
+    days = written.day.merged
 
     column = DateColumn(name, heading, options.date_order)
     for day in days.distinct:
@@ -76,18 +73,18 @@ def read_dates(
             f"Name the right one, as in {flag('uploaded', heading)}"
         )
     _report_dates(name, column, notes)
-    return _as_dates(days, date_of, seconds), days.is_in(bad_days)
+    return _as_dates(days, date_of, written.second), days.is_in(bad_days)
 
 
 def _as_dates(days: TextColumn, date_of: dict[str, str | None], seconds: NDArray[np.int32]) -> Dates:
     """Give each row its day's date. A time in an unusual form is still part of that."""
-    dates = Dates.of([*map(date_of.get, days.distinct), None]).take(days.codes.astype(np.intp))
+    dates = Dates.of([*map(date_of.get, days.distinct), None]).take(days.codes)
     is_whole_day = dates.day.is_in(day for day in dates.day.distinct if len(day) == DAY_LENGTH)
     return Dates(dates.day, np.where(is_whole_day, dates.second + seconds, 0))
 
 
-def _days_and_seconds(written: TextColumn) -> tuple[TextColumn, NDArray[np.int32]]:
-    """Part each time of day from its day, which then has to be parsed only once for all its rows."""
+def split_times(written: TextColumn, clean: Callable[[TextColumn], TextColumn]) -> Dates:
+    """Part each time of day from its day, which `read_dates` then has to parse only once for all its rows."""
     days, seconds = TextColumn.empty(len(written)), np.zeros(len(written), np.int32)
     is_left = written.is_filled
     for pattern, as_unix in ((_ISO_TIME, _unix_of_iso), (_UNIX_TIME, _unix_of_number)):
@@ -98,10 +95,10 @@ def _days_and_seconds(written: TextColumn) -> tuple[TextColumn, NDArray[np.int32
             texts = pa.array(found_days.astype("datetime64[D]")).cast(pa.string())
             days = days.replaced(is_found, TextColumn(codes, [texts]))
             is_left &= ~is_found
-    left = written.take(is_left).merged
-    parted = [_day_and_second(text) for text in left.distinct]
+    left = clean(written.take(is_left)).merged
+    parted = [*map(_day_and_second, left.distinct), (None, 0)]  # An empty cell has the code -1.
     seconds[is_left] = np.array([second for _, second in parted], np.int32)[left.codes]
-    return days.replaced(is_left, TextColumn.of(day for day, _ in parted).take(left.codes)), seconds
+    return Dates(days.replaced(is_left, TextColumn.of(day for day, _ in parted).take(left.codes)), seconds)
 
 
 def _unix_of_iso(texts: pa.StringArray) -> NDArray[np.int64]:

@@ -15,7 +15,8 @@ from vct107.sources.tables.base import as_text, unique_headings
 from vct107.utils.errors import InputError
 from vct107.utils.images import MAX_MEGABYTES, open_image, read_image_file
 from vct107.utils.settings import clean_text
-from vct107_bench.auditing.reading.cells import as_texts, interpret, other_headings
+from vct107_bench.auditing.dates import Dates
+from vct107_bench.auditing.reading.cells import as_texts, interpret, other_headings, written_dates
 from vct107_bench.auditing.reading.columns import class_names_of, match_columns
 from vct107_bench.auditing.reading.image_files import attach_files
 from vct107_bench.auditing.reading.options import ReadOptions
@@ -65,8 +66,10 @@ def read_frame(
                 f"{_NAME}: {columns.headings[role]} should hold one value in each row, not several."
             )
     flat = [heading for heading, column in values.items() if not _is_nested(column)]
+    dates = cells.pop("uploaded")
     rows = interpret(
         _NAME,
+        Dates.joined([written_dates(_as_texts(dates.iloc[rows])) for rows in blocks_of(len(dates))]),
         {role: _as_texts(column) for role, column in cells.items()},
         {heading: _as_texts(values[heading]) for heading in other_headings(flat, columns, notes)},
         columns,

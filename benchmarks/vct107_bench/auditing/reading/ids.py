@@ -95,7 +95,7 @@ def _cell_hashes(rows: SourceRows, wanted: Some) -> Hashes:
     """
     dates = rows.dates.take(wanted)
     hashes = pd.util.hash_array(dates.day.hashes() + dates.second.astype(np.uint64))
-    hashes += pd.util.hash_array(np.nan_to_num(rows.confidence[wanted]).round(6))
+    hashes += pd.util.hash_array(np.nan_to_num(rows.confidence[wanted]).clip(-1e9, 1e9).round(6))
     columns = {role: rows[role].take(wanted) for role in ("predicted", "owner", "path")}
     for heading, column in rows.others.items():
         columns[f"other {column_name(heading)}"] = column.take(wanted).only(dates.second == 0)

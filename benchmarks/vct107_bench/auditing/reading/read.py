@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from vct107.sources.dates import DateOrder
 from vct107.utils.errors import InputError
@@ -38,7 +37,7 @@ from vct107_bench.auditing.reading.training import read_trained_until, with_trai
 from vct107_bench.auditing.reading.workspaces import read_workspace
 from vct107_bench.auditing.sample import DEFAULT_MAX_IMAGES, Sample
 from vct107_bench.auditing.table import AuditTable
-from vct107_bench.auditing.text_column import TextColumn
+from vct107_bench.auditing.text_column import TextColumn, returning_freed_memory
 from vct107_bench.data.label_lists import listed_ids
 
 Data = str | os.PathLike[str] | pd.DataFrame
@@ -108,8 +107,8 @@ def read_table(
     asked, names = read_periods(periods), _listed_classes(classes)
     until = None if trained_until is None else read_trained_until(trained_until, date_order)
     notes: list[str] = []
-    rows = _read_rows(data, options, notes)
-    pa.default_memory_pool().release_unused()  # Arrow keeps what it has freed, and NumPy cannot use that.
+    with returning_freed_memory():
+        rows = _read_rows(data, options, notes)
     embeddings = rows.embeddings_file if embeddings is None else embeddings
     given = None if embeddings is None else GivenEmbeddings(embeddings, rows.name, len(rows))
     _settle_rows(rows, given, names, has_model, notes)

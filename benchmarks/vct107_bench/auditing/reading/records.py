@@ -1,7 +1,7 @@
 """Gather a table's cells into columns of text, a block of rows at a time."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import compress
 from typing import NamedTuple
 
@@ -15,10 +15,11 @@ from vct107.sources.table_photos import FOOTER, MAX_CELL_CHARACTERS, URL, is_foo
 from vct107.sources.tables.base import ColumnBlock, EmbeddedImage, Record, Table, as_text, unique_headings
 from vct107.utils.errors import InputError
 from vct107.utils.threads import map_ahead
-from vct107_bench.auditing.reading.cells import as_texts, interpret, other_headings
+from vct107_bench.auditing.dates import Dates
+from vct107_bench.auditing.reading.cells import as_texts, interpret, other_headings, written_dates
 from vct107_bench.auditing.reading.options import ReadOptions
 from vct107_bench.auditing.reading.rows import SourceRows
-from vct107_bench.auditing.text_column import TextColumn
+from vct107_bench.auditing.text_column import Mask, TextColumn
 
 _NESTED = (list, dict, bytes)
 _MAY_BE_BLANK = "[^!-~]*"
@@ -35,13 +36,15 @@ class _Block(NamedTuple):
 def read_records(table: Table, columns: Columns, options: ReadOptions, notes: list[str]) -> SourceRows:
     others = other_headings(unique_headings(table.headings), columns, notes)
 
-    def gather(block: ColumnBlock | list[Record]) -> _Block:
-        if isinstance(block, list):
-            return _of_records(table, block, columns.headings, others)
-        whole = _of_columns(block, columns.headings, others)
-        return whole or _of_records(table, list(table.records_of(block)), columns.headings, others)
+    def gather(rows: ColumnBlock | list[Record]) -> tuple[Dates, _Block]:
+        block = None if isinstance(rows, list) else _of_columns(rows, columns.headings, others)
+        if block is None:
+            records = rows if isinstance(rows, list) else list(table.records_of(rows))
+            block = _of_records(table, records, columns.headings, others)
+        return written_dates(block.cells.pop("uploaded")), block
 
-    blocks = list(map_ahead(gather, table.blocks(), 1))  # Meanwhile, this thread parses the next.
+    gathered = list(map_ahead(gather, table.blocks(), 2))  # Meanwhile, this thread parses the next.
+    blocks = [block for _, block in gathered]
     positions = [block.positions for block in blocks]
     starts = np.cumsum([0, *map(len, positions)]).tolist()
     if not starts[-1]:
@@ -52,15 +55,15 @@ def read_records(table: Table, columns: Columns, options: ReadOptions, notes: li
         place = positions[block][row - starts[block]]
         return place if isinstance(place, str) else f"{table.unit} {place}"
 
-    cells, other_cells = (dict(_joined([block[side] for block in blocks])) for side in (0, 1))  # type: ignore[misc]
-    pa.default_memory_pool().release_unused()
-    return interpret(table.name, cells, other_cells, columns, position, options, notes)
+    dates = Dates.joined([each for each, _ in gathered])
+    gathered.clear()
+    cells, other_cells = _joined([each.cells for each in blocks]), _joined([each.others for each in blocks])
+    return interpret(table.name, dates, cells, other_cells, columns, position, options, notes)
 
 
-def _joined(blocks: list[dict[str, TextColumn]]) -> Iterator[tuple[str, TextColumn]]:
-    """Yield each whole column. It empties the blocks, so that no column is held twice."""
-    for name in list(blocks[0]):
-        yield name, TextColumn.joined([block.pop(name) for block in blocks])
+def _joined(blocks: list[dict[str, TextColumn]]) -> dict[str, TextColumn]:
+    """Return the whole columns. It empties the blocks, so that no column is held twice."""
+    return {name: TextColumn.joined([block.pop(name) for block in blocks]) for name in list(blocks[0])}
 
 
 def _of_columns(block: ColumnBlock, roles: dict[str, str], others: list[str]) -> _Block | None:
@@ -85,7 +88,7 @@ def _of_columns(block: ColumnBlock, roles: dict[str, str], others: list[str]) ->
 def _all_rows_count(in_order: list[TextColumn | None], of_roles: list[TextColumn]) -> bool:
     """Tell whether each row surely fills a role, and starts with no word such as `Total`."""
 
-    def is_blank(column: TextColumn) -> np.ndarray:
+    def is_blank(column: TextColumn) -> Mask:
         return ~column.matches("[!-~]")
 
     rows = np.arange(len(of_roles[0]))
