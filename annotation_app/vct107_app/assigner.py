@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Literal
 
 from vct107.labels.aggregation import LabelAggregator
+from vct107.labels.corrections import Corrections
 from vct107.labels.verdict import IMAGES_PER_SHEET, Sheet, Verdict
 from vct107.labels.verdict_log import VerdictLog
 from vct107.labels.work_index import WorkIndex
@@ -58,13 +59,22 @@ class TaskAssigner:
         return self._replace_leases(assigned)
 
     def assign_review(
-        self, label: str, doubtful: Iterable[tuple[int, dict[str, float]]], first: Sheet | None
+        self,
+        label: str,
+        doubtful: Iterable[tuple[int, dict[str, float]]],
+        first: Sheet | None,
+        corrections: Corrections,
     ) -> list[Sheet]:
         """Return up to two sheets of a class's most doubtful images.
 
         `doubtful` has, for each year, the keys of images with their scores, the lowest first.
         """
-        assigned = self._reclaim(first, lambda sheet: (sheet.kind, sheet.label) == ("review", label))[:1]
+
+        def is_wanted(sheet: Sheet) -> bool:
+            is_corrected = any(corrections.takes_out(label, key) for key in sheet.photos)
+            return (sheet.kind, sheet.label) == ("review", label) and not is_corrected
+
+        assigned = self._reclaim(first, is_wanted)[:1]
         sheets = []
         for year, scores in doubtful:
             aggregator = self._index.aggregator(label, year)

@@ -30,7 +30,7 @@ class ReviewService(AnnotationService):
         self.from_flickr = recipe.source.kind == "flickr"
         self.log = VerdictLog(workspace.store)
         self.roster = self.log.respelled(recipe.label.annotators)
-        self.queue = ReviewQueue(workspace.store, self.log)
+        self.queue = ReviewQueue(workspace, self.log)
         self._classes = {entry.name: entry for entry in recipe.classes}
         self._pack_locations = lru_cache(16)(_pack_locations)
 

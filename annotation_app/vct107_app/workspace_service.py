@@ -6,6 +6,7 @@ from typing import Any
 
 from vct107.labels import consequences
 from vct107.labels.consequences import CellState
+from vct107.labels.correction_log import CorrectionLog
 from vct107.labels.next_step import after_doubtful
 from vct107.labels.scorer import RelevanceScorer
 from vct107.labels.verdict import Sheet, Verdict, image_key
@@ -44,6 +45,7 @@ class WorkspaceService(ReviewService):
         if not self.index.is_built:
             raise no_work_yet(workspace)
         self._scorers = lru_cache(1)(lambda encoder_key: RelevanceScorer(workspace, encoder_key))
+        self._corrections = CorrectionLog(workspace)
         self._read_credits = lru_cache(16)(_read_credits)
 
     @property
@@ -127,7 +129,7 @@ class WorkspaceService(ReviewService):
         self, assigner: TaskAssigner, work_queue: WorkQueue, label: str, first: Sheet | None
     ) -> Response:
         doubtful = self._doubtful(work_queue, label)
-        sheets = assigner.assign_review(label, doubtful, first)
+        sheets = assigner.assign_review(label, doubtful, first, self._corrections.read())
         left = sum(len(scores) for _, scores in doubtful)
         return Response(
             screens=[self.screen(sheet, suggesting=False) for sheet in sheets],
@@ -144,7 +146,11 @@ class WorkspaceService(ReviewService):
             cell for year in work_queue.classes.get(label, ()) if (cell := self.index.aggregator(label, year))
         ]
         ranked = self._scorer.doubtful(cells, self.workspace.recipe.label.suggestions) if cells else []
-        return [(cell.worklist.year, scores) for cell, scores in zip(cells, ranked, strict=True)]
+        takes_out = self._corrections.read().takes_out
+        return [
+            (cell.worklist.year, {key: score for key, score in scores.items() if not takes_out(label, key)})
+            for cell, scores in zip(cells, ranked, strict=True)
+        ]
 
     def _clusters(self, cell: Cell) -> list[list[str]]:
         aggregator = self.index.aggregator(cell.label, cell.year)

@@ -3,15 +3,19 @@
 import shutil
 import uuid
 
+import numpy as np
 import pytest
 
 import vct107
-from support.annotation import laid_out, plant, small_cells, work
+from support.annotation import Person, Reviewer, is_right, laid_out, plant, small_cells, work
 from support.browsing import browsing, ref
-from support.workspaces import build, cli_here, contents, edit_manifest, rejected, released
+from support.workspaces import build, cli_here, contents, edit_manifest, rejected, released, write_recipe
 from vct107.labels.correction_log import corrections_in
+from vct107.labels.review import TEXTS, write_queue
+from vct107.labels.verdict import id_in
 from vct107.utils.errors import InputError
 from vct107.workspace.folder import WorkspaceFolder
+from vct107_app.exchange import open_service
 
 SIZES = {"boat": (16, 0), "tree": (16, 0)}
 
@@ -45,6 +49,14 @@ def rows_of(root, split, label="boat"):
 
 def placed(root):
     return {row["id"]: (row["label"], row["split"]) for row in released(root)}
+
+
+def enqueue(root, rows):
+    write_queue(root / "store", [{name: row.get(name) for name in (*TEXTS, "year")} for row in rows])
+
+
+def ids_on(sheet):
+    return [*map(id_in, sheet.on_screen)] if sheet else []
 
 
 def card(root):
@@ -268,3 +280,149 @@ def test_remove_reaches_corrections_also_in_an_old_copy_that_is_restored(trusted
     build(trusted)
     assert not traces()
     assert {gone["id"], stays["id"], later["id"]}.isdisjoint(placed(trusted))
+
+
+@pytest.mark.parametrize("kind", ["trusted", "annotated"])
+def test_mislabelled_leaves_out_corrected_images_and_an_open_sheet_ends_no_relabelling(kind, request):
+    root = request.getfixturevalue(kind)
+    moved, struck, other, *_ = (row for row in rows_of(root, "train") if row["year"] == 2010)
+    enqueue(root, [moved, struck, other])
+    service = open_service(root)
+    with service.log, browsing(root, "a") as a:
+        stale = (b := Reviewer(service, "b")).sheet
+        a.correct("relabel", moved, new_label="tree")
+        a.correct("strike", struck)
+        b.send()
+        assert ids_on(b.sheet) == [other["id"]]
+        b.answer([photo != moved["id"] for photo in ids_on(stale)], sheet=stale)
+        build(root)
+        assert placed(root)[moved["id"]] == ("tree", "train")
+        a.take_back(moved)
+    build(root)
+    assert rejected(root)["boat", moved["id"]]["reason"] == "not_the_class"
+
+
+def test_a_relabelling_outlasts_doubtful_and_the_classifier(tmp_path):
+    rng, truth, cells = np.random.default_rng(0), np.arange(120) >= 20, {}
+    for label, side in ("boat", 1), ("tree", -1):
+        vectors = rng.normal(size=(120, 64)).astype(np.float32)
+        vectors[:, 0] += 6 * side * np.where(truth, 1, -1)
+        cells[label, 2010] = vectors, truth
+    build(root := plant(tmp_path / "set", cells, label={"suggestions": True}, cluster={"k": 1}))
+    work(root, says=lambda name, sheet, key: sheet.kind == "row" or is_right(key))
+    build(root)
+    unseen = [row for row in rows_of(root, "train") if row["label_basis"] == "inferred"]
+    wrong = {row["id"]: row for row in unseen if not is_right(row["id"])}
+    service = open_service(root)
+    with service.log, browsing(root, "a") as a:
+        b = Person(service, "b", review="boat")
+        assert wrong.keys() & ids_on(b.sheet)
+        for row in wrong.values():
+            a.correct("relabel", row, new_label="tree")
+        b.send()
+        assert b.sheet
+        assert not wrong.keys() & {photo for screen in b.response.screens for photo in ids_on(screen.sheet)}
+
+        for row in wrong.values():
+            a.take_back(row)
+        b.send()
+        b.answer()  # The sheet that b still holds has none of them.
+        b.answer()  # This strikes ten, from which the classifier learns to reject the rest.
+        build(twin := shutil.copytree(root, tmp_path / "twin"))
+        assert {rejected(twin)["boat", photo]["reason"] for photo in wrong} == {"not_the_class", "unlikely"}
+        for row in wrong.values():
+            a.correct("relabel", row, new_label="tree")
+    build(root)
+    assert placed(root) == placed(twin) | dict.fromkeys(wrong, ("tree", "train"))
+
+
+def test_a_strike_under_the_new_label_is_told_as_such_and_holds_in_any_year(trusted):
+    moved = next(row for row in rows_of(trusted, "train") if row["year"] == 2010)
+    service = open_service(trusted)
+    with service.log, browsing(trusted, "a") as a:
+        a.correct("relabel", moved, new_label="tree")
+        enqueue(trusted, [moved | {"label": "tree"}])
+        Reviewer(service, "b").answer([False])
+    edit_manifest(trusted, lambda row: {"uploaded": "2020"} if row["id"] == moved["id"] else {})
+    build(trusted)
+    assert moved["id"] not in placed(trusted)
+    assert "left out: 1 photo. Struck by a reviewer under the new label: 1." in card(trusted)
+    with browsing(trusted, "a") as a:
+        text = a.look(opened=ref(moved | {"year": 2020})).text
+    assert "a reviewer struck it" in text
+    assert "Relabelled as tree by a, but left out of the release." in text
+
+
+def test_corrections_stay_with_their_images_when_a_class_is_merged_into_another(tmp_path):
+    root = laid_out(tmp_path / "set", SIZES | {"ship": (30, 0)}, years=[2010], label={"mode": "trusted"})
+    struck, moved, *_ = rows_of(root, "train")
+    with browsing(root, "a") as a:
+        a.correct("strike", struck)
+        a.correct("relabel", moved, new_label="tree")
+    edit_manifest(root, lambda row: {"label": "ship"} if row["label"] == "boat" else {})
+    build(root)
+    assert (struck["id"] in placed(root), placed(root)[moved["id"]]) == (False, ("tree", "train"))
+    with browsing(root, "a") as a:
+        assert "Struck by a." in a.look(opened=ref(struck | {"label": "ship"})).text
+        assert a.look(view="corrections").pictures == [moved["id"], struck["id"]]
+        assert moved["id"] in a.all_pictures(label="tree")
+
+
+def test_the_card_counts_released_test_images_that_a_change_in_history_took_out(annotated):
+    tested = {photo for photo, (_, side) in placed(annotated).items() if side == "test"}
+    assert "Later verdicts" not in card(annotated)
+    service = open_service(annotated)
+    with service.log:
+        lead = Person(service, "a")
+        past = next(
+            past for past in lead.history() if past.screen.sheet.kind == "vote" and past.annotator != "a"
+        )
+        lead.change(past, [False] * len(past.screen.sheet.shown))
+    work(annotated)
+    build(annotated)
+    assert len(gone := tested - placed(annotated).keys()) > 1
+    assert f"Later verdicts took out {len(gone)} released test photos." in card(annotated)
+    assert "do not compare with later ones" in card(annotated)
+
+
+def test_taking_back_a_doubt_shows_nobody_the_doubt_or_its_votes(annotated):
+    row = rows_of(annotated, "test")[0]
+    with browsing(annotated, "a", "b", "c") as (a, b, c):
+        a.correct("doubt", row)
+        b.vote()
+        a.take_back(row)
+        assert not c.look(view="corrections").pictures
+        assert "Voted yes" not in a.look(view="corrections").text
+
+        a.correct("doubt", row)
+        b.vote(struck=[row["id"]])
+        assert "Voted" not in c.look(view="corrections").text
+        build(annotated)
+        b.look(b.look(view="corrections").action("undo"))
+        a.take_back(row)
+        assert "voted down" not in c.look(opened=ref(row)).text.lower()
+
+
+def test_a_relabelling_into_or_out_of_a_dropped_class_is_told_and_counted(tmp_path):
+    sizes = SIZES | {"lamp": (10, 0)}
+    root = laid_out(tmp_path / "set", sizes, years=[2010], label={"mode": "trusted"})
+    into, out_of = rows_of(root, "test")[0], rows_of(root, "train", "lamp")[0]
+    with browsing(root, "a") as a:
+        a.correct("relabel", into, new_label="lamp")
+        a.correct("relabel", out_of, new_label="boat")
+    build(write_recipe(root, split={"min_train_per_year": 8}))
+    assert rejected(root)["boat", into["id"]]["reason"] == "new_label_dropped"
+    assert (
+        "Given another label, but left out: 2 photos. The new class is not in the release: 1. "
+        "The old class is not in the release: 1." in card(root)
+    )
+    assert "do not compare with later ones" in card(root)
+    assert "Corrected on the record" not in card(root)
+    with browsing(root, "a") as a:
+        for row in (into, out_of):
+            text = a.look(opened=ref(row)).text
+            assert "by a, but left out of the release." in text
+            assert "next build" not in text
+        assert "as tree by a, from the next build." in a.correct("relabel", into, new_label="tree").text
+    build(root)
+    assert placed(root)[into["id"]] == ("tree", "test")

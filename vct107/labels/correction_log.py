@@ -56,7 +56,7 @@ class CorrectionLog:
                 pass
 
     def follow_images(self) -> None:
-        """Give each correction its classes' present names, and its image's year. Call it after `collect`."""
+        """Give each correction its classes' present names, and its image's cell. Call it after `collect`."""
         named = {label for entry in self.read().entries for label in (entry.label, entry.new_label) if label}
         if not named:
             return
@@ -66,15 +66,14 @@ class CorrectionLog:
                 with self._editing() as entries:
                     entries[:] = [_renamed(entry, old, new) for entry in entries]
         ids_in = cache(collection.ids_in)
-        years = {
-            entry.uid: year
+        cells = {
+            entry.uid: _cell_among(years, entry.label)
             for entry in self.read().entries
-            if entry.id not in ids_in(entry.label, entry.year)
-            and (year := collection.years_of(entry.id).get(entry.label))
+            if entry.id not in ids_in(entry.label, entry.year) and (years := collection.years_of(entry.id))
         }
-        if years:
+        if cells:
             with self._editing() as entries:
-                entries[:] = [e.model_copy(update={"year": years.get(e.uid, e.year)}) for e in entries]
+                entries[:] = [entry.model_copy(update=cells.get(entry.uid)) for entry in entries]
 
     @contextmanager
     def _editing(self) -> Iterator[list[Correction]]:
@@ -109,6 +108,12 @@ def corrections_in(path: Path) -> list[Correction]:
 
 def _is_removed(entry: Correction, tombstones: Tombstones) -> bool:
     return tombstones.cover({"id": entry.id, "sha256": entry.sha256})
+
+
+def _cell_among(years: dict[str, int], label: str) -> dict[str, str | int]:
+    """Choose one of an image's labels, with its year there. It keeps `label` if it still has that."""
+    label = label if label in years else min(years)
+    return {"label": label, "year": years[label]}
 
 
 def _renamed(entry: Correction, old: str, new: str) -> Correction:

@@ -10,7 +10,7 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from vct107.labels.verdict import FrozenModel, Uid
+from vct107.labels.verdict import FrozenModel, Uid, image_key
 from vct107.utils.errors import InputError
 from vct107.utils.files import digest
 from vct107.utils.settings import Person
@@ -30,7 +30,7 @@ class Correction(FrozenModel):
     action: Action
     id: str
     sha256: str
-    label: str  # The source's label. With `year`, it names the cell that held the image then.
+    label: str  # The source's label. With `year`, it names the image's cell, and follows it.
     year: int
     side: Literal["train", "test"]
     new_label: str | None = None
@@ -71,6 +71,7 @@ class Corrections:
         # These two are by id and hash.
         self.changes = {e.image: e for e in self.in_effect if e.action in {"strike", "relabel"}}
         self.doubts = {entry.image: entry for entry in self.in_effect if entry.action == "doubt"}
+        self._changes_by_key = {image_key(*image): change for image, change in self.changes.items()}
         self._votes: dict[str | None, list[Correction]] = defaultdict(list)
         for vote in (entry for entry in self.in_effect if entry.action in {"yes", "no"}):
             self._votes[vote.answers].append(vote)
@@ -84,6 +85,15 @@ class Corrections:
         changes = [(entry.uid, entry.label, entry.new_label) for entry in self.changes.values()]
         return digest(changes, [(d.uid, d.label, self.status(d)) for d in self.doubts.values()])
 
+    def relabelled(self) -> dict[str, str]:
+        """Return, by key, the new label of each image that has one."""
+        return {image_key(*image): e.new_label for image, e in self.changes.items() if e.new_label}
+
+    def takes_out(self, label: str, key: str) -> bool:
+        """Tell whether an image was struck or given another label than this, so that no review need ask."""
+        change = self._changes_by_key.get(key)
+        return change is not None and change.new_label != label
+
     def status(self, doubt: Correction) -> DoubtStatus:
         votes = self._votes.get(doubt.uid, [])
         if any(vote.action == "no" for vote in votes):
@@ -96,10 +106,14 @@ class Corrections:
         return self.status(doubt) == "open" and not any(entry.is_by(annotator) for entry in barred)
 
     def may_see(self, annotator: str, entry: Correction) -> bool:
-        """Tell whether a person may know of a correction. While a vote is open, only one's own part shows."""
-        doubt = self.doubts.get(entry.image)
-        is_secret = entry.action in {"doubt", "yes", "no"} and doubt and self.status(doubt) == "open"
-        return not is_secret or entry.is_by(annotator)
+        """Tell whether a person may know of a correction.
+
+        Others' votes never show, and their doubts only once the vote has ended. What is taken back can put
+        the image before new voters.
+        """
+        if entry.action in {"strike", "relabel"} or entry.is_by(annotator):
+            return True
+        return entry == self.doubts.get(entry.image) and self.status(entry) != "open"
 
     def may_undo(self, annotator: str, entry: Correction, lead: str | None) -> bool:
         """Tell whether a person may take a correction back.

@@ -10,10 +10,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from vct107.labels.correction_log import CorrectionLog
 from vct107.labels.verdict import Mark, id_in, image_key
 from vct107.labels.verdict_log import IN_EFFECT, VerdictLog
 from vct107.maths.partition import TRAIN
 from vct107.utils.checksums import parquet_parts, write_parquet
+from vct107.workspace.folder import WorkspaceFolder
 from vct107.workspace.ledger import Sides
 
 QUEUE_FILE = "review.parquet"
@@ -46,16 +48,29 @@ def struck_before_the_split(store: Path, released: Sides) -> int:
     return len(struck) - [*released.of("id", struck).values()].count(TRAIN)
 
 
+def struck_in_reviews(store: Path) -> set[ImageRef]:
+    """Return the images that reviews have struck, each under the label that the reviewer saw."""
+    if not VerdictLog.exists(store):
+        return set()
+    with VerdictLog(store) as log:
+        return _struck(log, "review")
+
+
 def _struck_ids(log: VerdictLog, kind: str) -> set[str]:
+    return {id_in(key) for _, key in _struck(log, kind)}
+
+
+def _struck(log: VerdictLog, kind: str) -> set[ImageRef]:
     verdicts = log.select(f"kind = ? AND action = 'judge' AND marks LIKE '%N%' AND {IN_EFFECT}", kind)
-    return {id_in(key) for verdict in verdicts for key, mark in verdict.marked() if mark == Mark.NO}
+    return {(v.label, key) for v in verdicts for key, mark in v.marked() if mark == Mark.NO}
 
 
 class ReviewQueue:
     """Read the review queue, and tell which images are settled. One person's answer settles an image."""
 
-    def __init__(self, store: Path, log: VerdictLog) -> None:
-        self._path, self._log = store / QUEUE_FILE, log
+    def __init__(self, workspace: WorkspaceFolder, log: VerdictLog) -> None:
+        self._path, self._log = workspace.store / QUEUE_FILE, log
+        self._corrections = CorrectionLog(workspace)
         self._read = lru_cache(1)(self._read_file)
 
     @property
@@ -68,11 +83,12 @@ class ReviewQueue:
         return self._read((status.st_ino, status.st_mtime_ns)) if status else {}
 
     def open(self) -> list[ImageRef]:
-        """Return the images that nobody has judged or flagged, the most doubtful first."""
+        """Return the images that nobody has judged, flagged or corrected, the most doubtful first."""
         settled = self._images_of_verdicts(
             "(kind = 'review' AND action = 'judge' OR action IN ('unsafe', 'no_consent'))"
         )
-        return [image for image in self.photos if image not in settled]
+        corrections = self._corrections.read()
+        return [image for image in self.photos if image not in settled and not corrections.takes_out(*image)]
 
     def skipped_by(self, annotator: str) -> dict[ImageRef, int]:
         """Return the images that a person skipped, each with the number of its latest skip."""

@@ -116,7 +116,7 @@ def reviews_left(job: BuildJob) -> int:
     if not VerdictLog.exists(store):
         return sum(part.num_rows for part in parquet_parts(store / QUEUE_FILE))
     with VerdictLog(store) as log:
-        return len(ReviewQueue(store, log).open())
+        return len(ReviewQueue(job.workspace, log).open())
 
 
 def next_step(job: BuildJob, funnel: Funnel) -> str:

@@ -6,19 +6,27 @@ A relabelled image stays in its cell, and the split's table says under which lab
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vct107.labels.verdict import Mark, image_key
-from vct107.labels.verdict_log import VerdictLog
+from vct107.labels.review import ImageRef, struck_in_reviews
+from vct107.labels.verdict import image_key
 from vct107.maths.partition import TEST, TRAIN, Candidate
 from vct107.maths.similarity import near_any
 from vct107.stages.base import BuildJob
 from vct107.store.cell import Cell
 from vct107.store.packs import EmbeddingPacks, ImagePacks
 from vct107.utils.console import count
+
+_WHY_LEFT_OUT = {
+    "new_label_dropped": "The new class is not in the release",
+    "old_label_dropped": "The old class is not in the release",
+    "new_label_struck": "Struck by a reviewer under the new label",
+    "other": "Rejected for another reason",
+}
 
 
 class _Image(NamedTuple):
@@ -42,6 +50,7 @@ class CorrectedSplit:
         self.changes: dict[tuple[str, str], dict[str, str | None]] = {}
         self._counts: Counter[tuple[str, str]] = Counter()
         self._arrivals: dict[str, list[_Image]] = defaultdict(list)
+        self._relabelled: list[_Image] = []  # With those that cannot be released so.
         self._released = {label for label, ends in outcomes.items() if TRAIN in ends or TEST in ends}
         corrections = job.corrections
         if ids := {image_id for image_id, _ in [*corrections.changes, *corrections.doubts]}:
@@ -50,9 +59,13 @@ class CorrectedSplit:
                     self._correct(image)
         for label, arrivals in self._arrivals.items():
             self._take_in(label, arrivals)
+        self._count_relabelled()
 
-    def notes(self) -> list[str]:
-        """Return the counts of the changes, for `status` and the data card."""
+    def notes(self, judged_out: int) -> list[str]:
+        """Return the counts of the changes, for `status` and the data card.
+
+        `judged_out` is the number of released test images that later verdicts took out before the split.
+        """
         counts, notes = self._counts, []
         for side, noun in ((TRAIN, "training photo"), (TEST, "test photo")):
             if counts[side, "struck"] or counts[side, "relabelled"]:
@@ -60,13 +73,19 @@ class CorrectedSplit:
                     f"Corrected on the record: {count(counts[side, 'struck'], noun)} struck, and "
                     f"{counts[side, 'relabelled']:,} given another label."
                 )
+        if lost := {why: n for reason, why in _WHY_LEFT_OUT.items() if (n := counts["left out", reason])}:
+            whys = " ".join(f"{why}: {n:,}." for why, n in lost.items())
+            notes.append(f"Given another label, but left out: {count(sum(lost.values()), 'photo')}. {whys}")
+        if judged_out:
+            notes.append(f"Later verdicts took out {count(judged_out, 'released test photo')}.")
         if doubted := sum(counts["doubted", status] for status in ("voted_down", "confirmed", "open")):
             notes.append(
                 f"Sent to another blind vote: {count(doubted, 'doubted test photo')}. Voted down: "
                 f"{counts['doubted', 'voted_down']:,}. Confirmed: {counts['doubted', 'confirmed']:,}. "
                 f"Waiting for votes, and kept meanwhile: {counts['doubted', 'open']:,}."
             )
-        if counts[TEST, "struck"] or counts[TEST, "relabelled"] or counts["doubted", "voted_down"]:
+        corrected = sum(counts[TEST, change] for change in ("struck", "relabelled", "left out"))
+        if corrected or judged_out or counts["doubted", "voted_down"]:
             notes.append(
                 "People chose which test photos to look at again, so scores from before those changes do "
                 "not compare with later ones."
@@ -77,33 +96,51 @@ class CorrectedSplit:
         corrections, label = self._job.corrections, image.cell.label
         change = corrections.changes.get((image.id, image.sha256))
         doubt = corrections.doubts.get((image.id, image.sha256))
-        # "This is no cat" says nothing once the source calls it a dog. "This is a fox" still holds.
-        if doubt and doubt.label == label:
+        if doubt:
             self._counts["doubted", (status := corrections.status(doubt))] += 1
             if status == "voted_down":
                 self._reject(image, "voted_down")
                 return
         if change is None or change.new_label == label:
             return
-        if change.new_label in self._released and not self._was_struck_in_review(image, change.new_label):
-            if image.side == TEST and corrections.votes_needed:  # As after --resplit.
-                self._reject(image, "unvoted")
-                self._counts[TEST, "struck"] += 1
-            else:
-                self._arrivals[change.new_label].append(image)
-                self._counts[image.side, "relabelled"] += 1
-        elif change.label == label:
+        if change.new_label is None:
             self._reject(image, "struck")
             self._counts[image.side, "struck"] += 1
+        else:
+            self._relabel(image, change.new_label)
 
-    def _was_struck_in_review(self, image: _Image, label: str) -> bool:
-        """Tell whether a reviewer struck an image under its new label, which the label stage misses."""
-        if not self._job.verdict_head[0]:
-            return False
-        with VerdictLog(self._job.workspace.store) as log:
-            verdicts = log.in_effect(label, image.cell.year, self._job.verdict_head[0])
-        struck = image_key(image.id, image.sha256), Mark.NO
-        return any(verdict.kind == "review" and struck in verdict.marked() for verdict in verdicts)
+    def _relabel(self, image: _Image, label: str) -> None:
+        self.changes[image.cell.label, image.id] = {"new_label": label}
+        self._relabelled.append(image)
+        if label not in self._released:
+            self._reject(image, "new_label_dropped")
+        elif (label, image_key(image.id, image.sha256)) in self._struck_in_reviews:
+            self._reject(image, "new_label_struck")  # The label stage knows only the source's label.
+        elif image.side == TEST and self._job.corrections.votes_needed:  # As after --resplit.
+            self._reject(image, "unvoted")
+        else:
+            self._arrivals[label].append(image)
+
+    @cached_property
+    def _struck_in_reviews(self) -> set[ImageRef]:
+        return struck_in_reviews(self._job.workspace.store)
+
+    def _count_relabelled(self) -> None:
+        """Count each relabelled image by what became of it, also those that the split gave no side."""
+        for image in self._relabelled:
+            reason = self.changes[image.cell.label, image.id].get("outcome")
+            if reason is None:
+                self._counts[image.side, "relabelled"] += 1
+            elif reason == "unvoted":
+                self._counts[TEST, "struck"] += 1
+            else:
+                self._counts[image.side, "left out"] += 1
+                self._counts["left out", reason if reason in _WHY_LEFT_OUT else "other"] += 1
+        counted = {(image.id, image.sha256) for image in self._relabelled}
+        for change in self._job.corrections.changes.values():
+            if change.new_label not in {None, change.label} and change.image not in counted:
+                reason = "other" if change.label in self._released else "old_label_dropped"
+                self._counts["left out", reason] += 1
 
     def _take_in(self, label: str, arrivals: list[_Image]) -> None:
         """Give some images a new label, and keep that class's training images apart from its test images."""
@@ -111,7 +148,7 @@ class CorrectedSplit:
         own = [i for i in self._images_of(label) if i not in leaving and (label, i.id) not in self.changes]
         topic = self._topic_of(label)
         for image in arrivals:
-            self.changes[image.cell.label, image.id] = {"new_label": label, "new_topic": topic}
+            self.changes[image.cell.label, image.id]["new_topic"] = topic
         for trained, tested in ((arrivals, own + arrivals), (own, arrivals)):
             train = [image for image in trained if image.side == TRAIN]
             test = [image for image in tested if image.side == TEST]
@@ -126,7 +163,7 @@ class CorrectedSplit:
                     self._reject(image, "owner_in_test")
 
     def _reject(self, image: _Image, reason: str) -> None:
-        self.changes[image.cell.label, image.id] = {"outcome": reason, "side": None}
+        self.changes.setdefault((image.cell.label, image.id), {}).update(outcome=reason, side=None)
 
     def _images_of(self, label: str, ids: set[str] | None = None) -> Iterator[_Image]:
         """Yield the images of a class that have a side, or those of them with some `ids`."""

@@ -12,6 +12,7 @@ from vct107.stages import annotated
 from vct107.stages.base import BuildJob, StageOutput, TableStage
 from vct107.stages.readiness import prepare_to_label
 from vct107.store.cell import KEPT, Cell, StageRecord, stage_table
+from vct107.store.reasons import JUDGED_WRONG
 from vct107.utils.console import Advance, count
 from vct107.utils.scratch import Scratch, Shelf
 from vct107.workspace.ledger import Ledger
@@ -32,9 +33,9 @@ _TRUSTED: dict[bool | None, _Row] = {  # By what a review said.
 
 
 def _settings(job: BuildJob) -> object:
-    recipe = job.recipe
+    recipe, relabelled = job.recipe, sorted(job.corrections.relabelled().items())
     if recipe.label.mode == "trusted":
-        return "trusted", job.verdict_head  # Flags and reviews hold in either mode.
+        return "trusted", job.verdict_head, *relabelled  # Flags and reviews hold in either mode.
     # Which images are voted on follows the split's rules.
     split = (
         recipe.split.model_dump(exclude_none=True),
@@ -43,14 +44,16 @@ def _settings(job: BuildJob) -> object:
         Ledger(job.workspace).number,
     )
     label = recipe.label.model_dump(exclude={"annotators", "lead"})
-    return label, split, recipe.seed, job.verdict_head, *job.workspace.held_back
+    return label, split, recipe.seed, job.verdict_head, *job.workspace.held_back, *relabelled
 
 
 def _run(job: BuildJob, cells: Sequence[Cell], advance: Advance) -> Iterator[StageOutput]:
     clustered = (cell.kept("cluster", download=["sha256"]) for cell in cells)
-    is_flagged, notes = _flagged(job), []
+    is_flagged, new_labels, notes = _flagged(job), job.corrections.relabelled(), []
 
-    def tabled(rows: Iterable[_Row]) -> pa.Table:
+    def tabled(cell: Cell, rows: Iterable[_Row]) -> pa.Table:
+        if new_labels:
+            rows = (_spared_if_relabelled(row, cell.label, new_labels) for row in rows)
         table = stage_table(
             [row | {"outcome": "flagged"} if is_flagged(row) else row for row in rows], **_COLUMNS
         )
@@ -60,7 +63,7 @@ def _run(job: BuildJob, cells: Sequence[Cell], advance: Advance) -> Iterator[Sta
     if job.recipe.label.mode == "trusted":
         reviewed = _reviewed(job)
         labelled = (
-            tabled(row | _TRUSTED[reviewed.get((cell.label, _key(row)))] for row in table.to_pylist())
+            tabled(cell, (row | _TRUSTED[reviewed.get((cell.label, _key(row)))] for row in table.to_pylist()))
             for cell, table in zip(cells, clustered, strict=True)
         )
         tables = Shelf(zip(cells, labelled, strict=True))
@@ -73,7 +76,7 @@ def _run(job: BuildJob, cells: Sequence[Cell], advance: Advance) -> Iterator[Sta
                 job, cells, log, _in_several(map(str, range(len(cells))), clustered)
             )
             tables = Shelf(
-                zip(cells, map(tabled, annotated.outcomes(job, cells, log, work_queue)), strict=True)
+                zip(cells, map(tabled, cells, annotated.outcomes(job, cells, log, work_queue)), strict=True)
             )
         notes = annotated.notes(work_queue)
     kept = (table.filter(pc.field("outcome") == KEPT) for table in tables.values())
@@ -87,6 +90,13 @@ def _run(job: BuildJob, cells: Sequence[Cell], advance: Advance) -> Iterator[Sta
 
 def _key(row: _Row) -> str:
     return image_key(row["id"], row["sha256"])
+
+
+def _spared_if_relabelled(row: _Row, label: str, new_labels: dict[str, str]) -> _Row:
+    """Keep an image that was given another label, though it was found not to show its old one."""
+    if new_labels.get(_key(row), label) != label and row["outcome"] in {*JUDGED_WRONG, "unlikely"}:
+        return row | {"outcome": KEPT, "label_basis": "seen"}
+    return row
 
 
 def _reviewed(job: BuildJob) -> dict[tuple[str, str], bool]:

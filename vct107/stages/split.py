@@ -17,7 +17,7 @@ from vct107.stages.corrected import CorrectedSplit
 from vct107.stages.readiness import prepare_to_split
 from vct107.store.cell import KEPT, PENDING, Cell, stage_table
 from vct107.store.funnel import add_up
-from vct107.store.reasons import REASONS
+from vct107.store.reasons import JUDGED_WRONG, REASONS
 from vct107.utils.console import Advance, count, some
 from vct107.utils.scratch import Shelf
 from vct107.workspace.ledger import Ledger, Sides
@@ -53,7 +53,8 @@ def _run(job: BuildJob, cells: Sequence[Cell], advance: Advance) -> Iterator[Sta
             for label, group in cells_of.items()
         }
     corrected = CorrectedSplit(job, classes, outcomes)
-    notes_of[cells[0].label] += _seed_notes(job) + _review_notes(job, pool.released) + corrected.notes()
+    notes_of[cells[0].label] += _seed_notes(job) + _review_notes(job, pool.released)
+    notes_of[cells[0].label] += corrected.notes(_test_images_judged_out(cells, pool.released))
     for label, group in cells_of.items():
         ends, notes = list(zip(classes[label], outcomes[label], strict=True)), notes_of.get(label, [])
         for cell in group:
@@ -70,11 +71,20 @@ def _run(job: BuildJob, cells: Sequence[Cell], advance: Advance) -> Iterator[Sta
 
 def _struck(cell: Cell, released: Sides) -> int:
     """Return how many of a cell's released training images a review or the classifier has rejected since."""
+    return _rejected_since(cell, released, TRAIN, {"not_the_class", "unlikely"})
+
+
+def _test_images_judged_out(cells: Sequence[Cell], released: Sides) -> int:
+    """Return how many released test images later verdicts have taken out, as by a change in History."""
+    return sum(_rejected_since(cell, released, TEST, {*JUDGED_WRONG, "flagged"}) for cell in cells)
+
+
+def _rejected_since(cell: Cell, released: Sides, side: str, reasons: set[str]) -> int:
     if not released:
         return 0
     rows = cell.table("label", ["id", "outcome"]).to_pylist()
-    ids = [row["id"] for row in rows if row["outcome"] in {"not_the_class", "unlikely"}]
-    return [*released.of("id", ids).values()].count(TRAIN)
+    ids = [row["id"] for row in rows if row["outcome"] in reasons]
+    return [*released.of("id", ids).values()].count(side)
 
 
 def _table(rows: list[dict[str, Any]]) -> pa.Table:

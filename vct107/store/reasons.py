@@ -66,4 +66,8 @@ REASONS = {
     "unvoted": Reason("It belongs to the test set, and has not had its blind votes.", "label.agreement"),
     "former_test": Reason("It was released for testing, and the test set is full.", "split.test_per_year"),
     "struck": Reason("Someone struck it while browsing the dataset."),
+    "new_label_dropped": Reason("It was given another label, and that class is not in the release."),
+    "new_label_struck": Reason("It was given another label, and a reviewer struck it under that one."),
 }
+# These say that an image does not show its class, by people's verdicts.
+JUDGED_WRONG = frozenset({"not_the_class", "beyond_cut", "voted_down"})

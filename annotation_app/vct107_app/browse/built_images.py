@@ -19,6 +19,7 @@ from vct107_app.browse.messages import ImageRef
 Image = dict[str, Any]  # A row with the columns of `_SCHEMA`.
 
 RELABELLED = "relabelled"  # The outcome, in its source's class, of an image that is released in another.
+OUT_BY_CORRECTION = ("struck", "new_label_dropped", "new_label_struck")
 NEVER_SHOWN = ("flagged", "removed", "unsafe")
 
 _COLLECTED = ["id", "outcome", "period", "uploaded", "page_url", "attribution", "owner"]
@@ -30,7 +31,7 @@ _LATER_STAGES = {
     "label": [],
     "split": ["side", "new_label"],
 }
-# `source_label` and `year` name the cell, and `label` is the class that the image is released in.
+# `source_label` and `year` name the cell, and `label` is its class after corrections.
 _TEXTS = [*_COLLECTED, "sha256", "keeper", "side", "new_label", "label", "source_label"]
 _SCHEMA = pa.schema(
     dict.fromkeys(_TEXTS, pa.string()) | {"year": pa.int64(), "width": pa.int64(), "score": pa.float32()}
@@ -112,8 +113,12 @@ class BuiltImages:
 
     def _with_votes_taken_back(self, table: pa.Table) -> pa.Table:
         """Show a doubted image as a test image again once the no that a build took in has been taken back."""
-        doubts = self.corrections.doubts.values()
-        ids = _texts([doubt.id for doubt in doubts if self.corrections.status(doubt) != "voted_down"])
+        corrections = self.corrections
+        ever = {entry.id for entry in corrections.entries if entry.action == "no"}
+        still = {
+            doubt.id for doubt in corrections.doubts.values() if corrections.status(doubt) == "voted_down"
+        }
+        ids = _texts(sorted(ever - still))
         is_back = pc.and_(pc.is_in(table["id"], ids), pc.equal(table["outcome"], "voted_down"))
         table = _with(table, "side", pc.if_else(is_back, "test", table["side"]))
         return _with(table, "outcome", pc.if_else(is_back, KEPT, table["outcome"]))

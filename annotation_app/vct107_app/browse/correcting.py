@@ -11,7 +11,7 @@ from vct107.labels.verdict import IMAGES_PER_SHEET
 from vct107.store.cell import KEPT
 from vct107.utils.errors import InputError
 from vct107.utils.files import digest
-from vct107_app.browse.built_images import RELABELLED, BuiltImages, Image
+from vct107_app.browse.built_images import OUT_BY_CORRECTION, RELABELLED, BuiltImages, Image
 from vct107_app.browse.galleries import filtered, image_of
 from vct107_app.browse.messages import Change, Votes
 
@@ -27,13 +27,13 @@ class Corrector(NamedTuple):
     lead: str | None
 
     def side_of(self, image: Image) -> str | None:
-        """Return the side of an image that can be corrected, or None. A struck one keeps its side."""
+        """Return the side of an image that can be corrected, or None. One that a correction took out can."""
         if self.built.workspace.recipe.is_fetched:
             return None
         if image["outcome"] in {KEPT, RELABELLED}:
             return str(image["side"])
         change = self.built.corrections.changes.get((image["id"], image["sha256"]))
-        return change.side if change and image["outcome"] == "struck" else None
+        return change.side if change and image["outcome"] in OUT_BY_CORRECTION else None
 
     def new_labels(self) -> list[str]:
         """Return the labels that an image can be given, which are those of the release."""

@@ -9,7 +9,7 @@ from vct107.labels.verdict import hash_in
 from vct107.store.cell import KEPT, PENDING
 from vct107.store.reasons import REASONS
 from vct107.utils.url_secrets import without_secrets
-from vct107_app.browse.built_images import RELABELLED, Image, ref_of
+from vct107_app.browse.built_images import OUT_BY_CORRECTION, RELABELLED, Image, ref_of
 from vct107_app.browse.correcting import Corrector
 
 _SIDES = {"train": "Training", "test": "Test"}
@@ -87,6 +87,12 @@ def _remark(image: Image, change: Correction | None) -> str:
     is_struck, is_moved = image["outcome"] == "struck", image["label"] != image["source_label"]
     if change is None:
         return "Taken back, from the next build." if is_struck or is_moved else ""
-    is_built = is_struck if change.action == "strike" else change.new_label == image["label"]
-    is_due = not is_built and image["outcome"] in {KEPT, RELABELLED, "struck"}
-    return f"{describe(change)} by {change.annotator}{', from the next build' if is_due else ''}."
+    said, is_in = f"{describe(change)} by {change.annotator}", image["outcome"] in {KEPT, RELABELLED}
+    is_built = (
+        is_struck if change.action == "strike" else change.new_label == image["label"] and not is_struck
+    )
+    if not is_built and (is_in or image["outcome"] in OUT_BY_CORRECTION):
+        return f"{said}, from the next build."
+    if change.action == "relabel" and image["outcome"] in REASONS:
+        return f"{said}, but left out of the release."
+    return f"{said}."
