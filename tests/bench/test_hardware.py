@@ -122,7 +122,7 @@ def test_a_sweep_keeps_to_the_area_and_draws_its_front(run, tmp_path):
 def test_lifetime_measures_each_design_and_names_the_cheapest(run, built, tiny):
     flags = built, "--backbone", tiny, "--seeds", 1
     said = run("bench", "lifetime", *flags, "--budget", 1000, "--epochs", 1, "--floor", "0%").stdout
-    assert said.splitlines()[-1].startswith("The cheapest design that holds 0% on sample is new-head")
+    assert said.lstrip().startswith("The cheapest design that holds 0% on sample is new-head")
     found = {record.method: record for record in read_records([built])}
     rewritable = {name: record.metrics["rewritable_bytes"] for name, record in found.items()}
     assert 3 * 64 + 900 < rewritable.pop("lora") <= 3 * 64 + 1000

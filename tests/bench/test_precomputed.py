@@ -62,8 +62,8 @@ def test_the_studies_of_embeddings_run_and_name_the_new_class(quarters, run, sma
     assert "Looking mislabelled" in small_study("difficulty", quarters, "--part", "queue").stderr
     boards = json.loads(run("leaderboard", quarters, "--json").stdout)
     assert {board["study"]: board["protocol_version"] for board in boards} == dict.fromkeys(
-        ["temporal", "continual", "drift", "monitor"], 3
-    ) | {"adapt": 2}
+        ["temporal", "continual", "monitor"], 3
+    ) | {"drift": 4, "adapt": 2}
 
 
 @pytest.mark.parametrize(
