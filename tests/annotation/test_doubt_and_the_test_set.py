@@ -223,7 +223,7 @@ def test_mislabelled_names_each_photo_and_the_class_that_it_resembles(queued, se
 def test_the_page_deals_both_kinds_of_review_and_then_names_the_next_command(queued):
     with chromium() as browser, Annotating(queued) as server:
         tab = Tab(browser.new_context(), server.url, "a")
-        assert (tab.wait(), tab.text("#next-command")) == ("idle", f"vct107 build {queued}")
+        assert (tab.wait(), tab.text("#next-command")) == ("idle", f"vct107 bench temporal {queued}")
         tab.page.get_by_role("link", name="Mislabelled").click()
         tab.page.locator("#task", has_text="Mislabelled?").wait_for()
         assert "test photos go unchecked" in tab.text("#instructions")
