@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from support.logs import monthly_log
@@ -74,6 +75,19 @@ def test_a_compressed_log_is_read_and_a_cut_one_refused(read, tmp_path):
     assert read(file).name == "log"
     file.write_bytes(file.read_bytes()[:-100])
     assert "is not a whole gzip file" in outcome(read, file)
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        ({"label": [["cat"], ["dog"]]}, "row 1: label should be one piece of text"),
+        ({"date": pa.array([19000, 2**30], pa.date32())}, "is not a readable Parquet file"),
+    ],
+)
+def test_a_parquet_column_that_is_no_text_is_refused(read, tmp_path, column, message):
+    log = {"date": ["2022", "2023"], "predicted": ["cat", "dog"]}
+    pq.write_table(pa.table(log | column), tmp_path / "log.parquet")
+    assert message in outcome(read, tmp_path / "log.parquet")
 
 
 def test_times_are_those_that_a_build_reads(read):

@@ -67,7 +67,7 @@ def _joined(blocks: list[dict[str, TextColumn]]) -> dict[str, TextColumn]:
 
 
 def _of_columns(block: ColumnBlock, roles: dict[str, str], others: list[str]) -> _Block | None:
-    """Take a block whole, or return None if a row may be empty or a total, or a cell is nested or long."""
+    """Take a block whole, or return None if a row may be empty or a total, or a cell is unusual."""
     n_rows, texts = len(block.numbers), {}
     for heading, values in block.columns.items():
         if pa.types.is_nested(values.type) or isinstance(values.type, pa.BaseExtensionType):
@@ -75,7 +75,10 @@ def _of_columns(block: ColumnBlock, roles: dict[str, str], others: list[str]) ->
                 return None
             texts[heading] = TextColumn.empty(n_rows)
         elif heading in others or heading in roles.values() or not texts:
-            cells = as_texts(values)
+            try:
+                cells = as_texts(values)
+            except (pa.ArrowException, OverflowError, ValueError):  # The table's records name the fault.
+                return None
             if (pc.max(pc.binary_length(cells)).as_py() or 0) > MAX_CELL_CHARACTERS:
                 return None
             texts[heading] = TextColumn.of_arrow(cells)
