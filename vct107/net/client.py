@@ -22,13 +22,13 @@ from vct107.net import address, setup
 from vct107.net.connection import Adapter, transfer
 from vct107.net.host_rules import WIKIMEDIA, check_wikimedia_contact, operator_of
 from vct107.net.settings import NetSettings
-from vct107.net.thread_lock import allow_other_threads
 from vct107.utils.errors import ImageError
 from vct107.utils.images import check_size
 from vct107.utils.url_secrets import split_login
 
 _MALFORMED = "its URL is malformed"
 _PORTS = {"http": 80, "https": 443}
+_NORMAL_FORM = re.compile(r"https?://[a-z0-9][a-z0-9.-]*(:[1-9][0-9]{0,4})?(/[\w-][\w.-]*)+", re.ASCII)
 _DRAINED_BYTES = 65_536  # An error page up to this size is read, which keeps the connection open.
 _NO_RETRY_OR_REDIRECT = dict.fromkeys(
     ["retries", "redirect", "assert_same_host", "preload_content", "decode_content"], False
@@ -81,6 +81,11 @@ def host_of(url: str) -> str:
     if parts.auth is not None:
         raise ImageError(_MALFORMED, "bad_url")
     return f"{parts.host}:{parts.port or _PORTS[parts.scheme]}"
+
+
+def is_in_normal_form(url: str) -> bool:
+    """Tell whether `requests` would surely leave a URL as it is, which is much quicker than asking it."""
+    return _NORMAL_FORM.fullmatch(url) is not None
 
 
 class Client:
@@ -136,9 +141,12 @@ class Client:
             headers = headers | {"Authorization": f"Basic {basic}"}
         if options or method != "GET":
             return requests.Request(method, url, headers, **options).prepare()
-        request = requests.PreparedRequest()  # The other steps would add a tenth to an image's time.
+        request = requests.PreparedRequest()  # Its other steps would add a tenth to an image's time.
         request.method, request.headers = method, requests.structures.CaseInsensitiveDict(headers)
-        request.prepare_url(url, None)
+        if is_in_normal_form(url):
+            request.url = url
+        else:
+            request.prepare_url(url, None)
         return request
 
     def _find_route(self, origin: str) -> _Route:
@@ -158,14 +166,9 @@ class Client:
     def _send(self, request: requests.PreparedRequest) -> Reply:
         scheme, _, host, path = str(request.url).partition("#")[0].split("/", 3)
         route = self._route(f"{scheme}//{host}")
-        if not route.proxy:
-            return self._transfer(request, route, path)
-        with (
-            allow_other_threads()
-        ):  # A SOCKS proxy's connections would not release the thread lock while they wait.
-            if self._public_only:  # The proxy connects, so this is all that we can see.
-                self._proxied_hosts.check(str(parse_url(str(request.url)).host))
-            return self._transfer(request, route, path)
+        if route.proxy and self._public_only:  # The proxy connects, so this is all that we can see.
+            self._proxied_hosts.check(str(parse_url(str(request.url)).host))
+        return self._transfer(request, route, path)
 
     def _transfer(self, request: requests.PreparedRequest, route: _Route, path: str) -> Reply:
         response = route.pool.urlopen(
@@ -225,7 +228,7 @@ def _parse_http_date(text: str) -> datetime | None:
 
 
 def _environment(origin: str) -> _Environment:
-    with allow_other_threads(), requests.Session() as session:
+    with requests.Session() as session:
         named = session.merge_environment_settings(origin, {}, True, None, None)
     return _Environment(requests.utils.select_proxy(origin, named["proxies"]), named["verify"] or True)
 

@@ -19,7 +19,6 @@ from urllib3.util.ssl_match_hostname import CertificateError
 
 from vct107.net import address
 from vct107.net.setup import ProxyHandshakeError, TunnelError
-from vct107.net.thread_lock import allow_other_threads
 
 
 class _Transfer(threading.local):
@@ -47,8 +46,7 @@ class _TimedReader(io.RawIOBase):
             raise TimeoutError("timed out")
         if (wait_s := min(left_s, transfer.stall_s)) != self._socket.gettimeout():
             self._socket.settimeout(wait_s)  # A system call, which lets another thread take the GIL.
-        with allow_other_threads():
-            return self._file.readinto(buffer)
+        return self._file.readinto(buffer)
 
     def close(self) -> None:
         self._file.close()
@@ -66,10 +64,6 @@ class _Connection(urllib3.connection.HTTPConnection):
     """Connect, for a stranger's URL, only to the addresses that have been checked."""
 
     response_class = _Response
-
-    def connect(self) -> None:
-        with allow_other_threads():
-            super().connect()
 
     def _new_conn(self) -> socket.socket:
         if not transfer.public_only or self.proxy:

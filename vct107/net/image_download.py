@@ -3,25 +3,22 @@
 import hashlib
 import re
 from collections.abc import Iterable
-from contextlib import nullcontext
 from urllib.parse import urljoin, urlsplit
 
 from requests.sessions import SessionRedirectMixin
 
+from vct107.net.checker import Checker
 from vct107.net.client import Client, Reply, RetryableError
 from vct107.net.schedule import Redirect
-from vct107.net.thread_lock import allow_other_threads, exclusively
 from vct107.utils.errors import ImageError
-from vct107.utils.images import Decoded, decode_once
+from vct107.utils.images import Decoded
 from vct107.utils.url_secrets import split_login
 
 _PLACEHOLDER_PATH = re.compile(r"/(photo_unavailable\w*\.\w+|removed\.png)$")  # Flickr's, and Imgur's.
 _PLACEHOLDER_MD5 = "880a7a58e05d3e83797f27573bb6d35c"  # Flickr's "this photo is no longer available".
-_SMALL_JPEG_BYTES = 50_000
 
 
-@exclusively()
-def ask_for_image(client: Client, url: str, max_megapixels: float) -> Decoded | Redirect:
+def ask_for_image(client: Client, checker: Checker, url: str) -> Decoded | Redirect:
     """Download and decode an image, or return where it is redirected.
 
     It raises `ImageError` with the reason to reject the image, or `RetryableError`.
@@ -39,8 +36,7 @@ def ask_for_image(client: Client, url: str, max_megapixels: float) -> Decoded | 
     if hashlib.md5(reply.content, usedforsecurity=False).hexdigest() == _PLACEHOLDER_MD5:
         raise ImageError("it is Flickr's placeholder", "placeholder")
     try:
-        with nullcontext() if _is_quick_to_decode(reply.content) else allow_other_threads():
-            return decode_once(reply.content, max_megapixels)
+        return checker.decode(reply.content)
     except ImageError as error:
         if error.reason == "damaged" and not _is_known_complete(reply):
             final_error = ImageError(str(error), error.reason)
@@ -74,11 +70,6 @@ def _redirect(url: str, location: str) -> Redirect:
     if _PLACEHOLDER_PATH.search(path):
         raise ImageError("it is redirected to a placeholder", "placeholder")
     return Redirect(target)
-
-
-def _is_quick_to_decode(data: bytes) -> bool:
-    """Tell whether the data is a small JPEG. Other formats can pack far more pixels into as few bytes."""
-    return len(data) <= _SMALL_JPEG_BYTES and data.startswith(b"\xff\xd8")
 
 
 def _is_known_complete(reply: Reply) -> bool:

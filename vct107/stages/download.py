@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import lru_cache, partial
 
+from vct107.net.checker import Checker
 from vct107.net.client import Client
 from vct107.net.failure_diagnosis import Witnesses
 from vct107.net.image_download import ask_for_image
@@ -124,10 +125,11 @@ def _download(
         public_only=public_only(job),
     )
     witnesses = Witnesses(client, partial(_sample_of_urls, job), partial(_has_images, job))
-    ask = partial(witnesses.ask, lambda url: ask_for_image(client, url, limits.max_megapixels))
+    checker = Checker(limits.max_megapixels)
+    ask = partial(witnesses.ask, partial(ask_for_image, client, checker))
     scheduler: Scheduler[tuple[CellDownload, Row], Decoded] = Scheduler(ask, job.recipe.net, job.hosts)
     try:
-        with closing(client):
+        with closing(client), closing(checker):
             for ended in scheduler.run(tasks()):
                 for (intake, image), result in ended:
                     intake.add(image, result)

@@ -131,7 +131,8 @@ class CellDownload:
             image["id"], origin, image["owner"], image["stamp"], sha256, width, height, len(data)
         )
         self._unreported.append(image)
-        self._take(arrival, self._job.catalogue.place_of(sha256) or data)
+        catalogue = self._job.catalogue
+        self._take(arrival, (catalogue.place_of(sha256) if catalogue else None) or data)
 
     def newly_stored(self, placeholders: Placeholders) -> set[str]:
         """Return the SHA-256 of the added images that have reached the disk since the last call, if kept."""

@@ -3,13 +3,14 @@
 from ipaddress import IPv4Address, IPv6Address
 
 import pytest
-from hypothesis import given, settings
+import requests
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from urllib3 import HTTPHeaderDict
 
 from vct107.net import pauses
 from vct107.net.address import is_public
-from vct107.net.client import retry_after_s
+from vct107.net.client import is_in_normal_form, retry_after_s
 from vct107.net.image_download import opts_out
 from vct107.sources.query import parse_search
 
@@ -106,3 +107,19 @@ def test_a_search_text_survives_its_own_spelling_and_holds_no_bare_operator(text
     query = parse_search(text)
     assert parse_search(str(query)) == query
     assert not set("".join(str(query).split('"')[::2])) & set(":/*\\")
+
+
+URL_PARTS = ["a", "Z", "9", "_", "-", ".", "..", "/", "/a", "%41", " ", "é", "?", "#", "~", "\n"]
+
+
+@given(
+    st.sampled_from(["http://host.test", "https://127.0.0.1:8080", "http://HOST.test", "http://a.test:080"]),
+    st.lists(st.sampled_from(URL_PARTS), max_size=4).map("".join),
+)
+@example("https://live.example.test", "/65535/1_ab-c.jpg")
+@example("http://host.test", "/../b")
+@settings(max_examples=500)
+def test_a_url_that_is_sent_as_it_is_would_not_be_changed_by_requests(origin, path):
+    url = f"{origin}/a{path}"
+    assert is_in_normal_form("https://live.example.test/65535/1_ab-c.jpg")
+    assert not is_in_normal_form(url) or requests.Request("GET", url).prepare().url == url

@@ -6,6 +6,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+from vct107.net.checker import Checker
 from vct107.net.client import Client
 from vct107.net.failure_diagnosis import Witnesses
 from vct107.net.hosts import Hosts
@@ -67,12 +68,13 @@ def _download_new(
     """Store the images that arrive, and return the reason for each URL that gave none."""
     sample = random.Random(0).sample(urls, min(len(urls), _SAMPLED_URLS))
     witnesses = Witnesses(client, lambda: sample, lambda: has_images)
-    ask = partial(witnesses.ask, lambda url: ask_for_image(client, url, MAX_MEGAPIXELS))
+    checker = Checker(MAX_MEGAPIXELS)
+    ask = partial(witnesses.ask, partial(ask_for_image, client, checker))
     scheduler: Scheduler[str, Decoded] = Scheduler(ask, NetSettings(), Hosts(NetSettings(), pauses))
     failures: dict[str, str] = {}
     in_hand: list[tuple[StoredImage, bytes]] = []
     try:
-        with progress("download", len(urls)) as advance:
+        with closing(checker), progress("download", len(urls)) as advance:
             for ended in scheduler.run(Task(url, url) for url in urls):
                 for url, result in ended:
                     if isinstance(result, Decoded):
