@@ -24,11 +24,11 @@ _BYTES_AT_500_PX = 120_000
 _ROW_BYTES = 500  # An image's share of the replies and the tables.
 _GPU_PER_S = 1000.0  # Nor was a GPU.
 
-# Measured on two cores, in docs/speed.md and docs/scale.md.
+# Measured on two cores of the slower processor of docs/speed.md, and in docs/scale.md.
 _REST_S = (86 + 155) / 1_070_000  # For an image: collect, and dedup through export.
 _MODELS = {  # The embedding's length, and the images a second.
-    DEFAULT_MODEL: (768, {"fp32": 3.3, "auto": 6.0, "int8": 9.3}),
-    "facebook/dinov2-small": (384, {"fp32": 10.6, "auto": 24.0, "int8": 27.6}),
+    DEFAULT_MODEL: (768, {"fp32": 3.2, "auto": 5.7, "int8": 6.4}),
+    "facebook/dinov2-small": (384, {"fp32": 10.9, "auto": 19.1, "int8": 18.5}),
 }
 
 
@@ -124,7 +124,8 @@ def describe_forecast(job: BuildJob) -> dict[str, Any]:
     expected = forecast(job)
     to_encode = 0 if job.recipe.source.embeddings_file(job.workspace.root) else expected.to_embed
     times, (disk_bytes, disk_basis) = _times(job, expected, to_encode), _disk(job, expected)
-    seconds = sum(seconds for seconds, _ in times.values())
+    overlapped_s = min(times["download"][0], times["embed"][0])
+    seconds = sum(seconds for seconds, _ in times.values()) - overlapped_s
     at_most = "at most; a search may find fewer" if expected.is_ceiling else ""
     if expected.is_ceiling and job.recipe.screens_first:
         at_most = "at most, unless a chosen class falls short and gives way"
@@ -135,11 +136,11 @@ def describe_forecast(job: BuildJob) -> dict[str, Any]:
         ["downloads", f"{expected.downloads:,}", at_most],
         ["disk", _size(disk_bytes), disk_basis],
         *([f"time to {stage}", _time(time_s), basis] for stage, (time_s, basis) in times.items() if time_s),
-        ["time in all", _time(seconds), ""],
+        ["time in all", _time(seconds), "embedding goes on during the download" if overlapped_s else ""],
     ]
     if expected.is_ceiling and not isinstance(job.recipe.source, Service):
         classes = count(len(job.recipe.classes), "class", "classes")
-        rows[-1][-1] = f"and one pass over the source's file for {classes}"
+        rows.append(["besides", "", f"one pass over the source's file for {classes}"])
     if to_encode:
         basis = f"instead; assuming {_GPU_PER_S:,g} a second, which is not measured"
         rows.append(["time to embed on a GPU", _time(to_encode / _GPU_PER_S), basis])
@@ -180,7 +181,10 @@ def _times(job: BuildJob, expected: Forecast, to_encode: int) -> dict[str, tuple
             expected.downloads / download_per_s,
             f"assuming {download_per_s:g} photos a second from one host",
         ),
-        "embed": (to_encode / embed_per_s, f"{embed_per_s:g} a second: {model} on two CPU cores, no GPU"),
+        "embed": (
+            to_encode / embed_per_s,
+            f"{embed_per_s:g} a second: {model} on two cores with AVX2, no GPU",
+        ),
         "do the rest": (expected.to_embed * _REST_S, "without annotation"),
     }
 
