@@ -25,7 +25,7 @@ _ROW_BYTES = 500  # An image's share of the replies and the tables.
 _GPU_PER_S = 1000.0  # Nor was a GPU.
 
 # Measured on two cores of the slower processor of docs/speed.md, and in docs/scale.md.
-_REST_S = (86 + 155) / 1_070_000  # For an image: collect, and dedup through export.
+_REST_S = (108 + 182) / 1_070_000  # For an image: collect, and dedup through export.
 _MODELS = {  # The embedding's length, and the images a second.
     DEFAULT_MODEL: (768, {"fp32": 3.2, "auto": 5.7, "int8": 6.4}),
     "facebook/dinov2-small": (384, {"fp32": 10.9, "auto": 19.1, "int8": 18.5}),

@@ -66,7 +66,7 @@ def test_a_dry_run_of_the_thesis_recipe_counts_its_calls_without_a_key(tmp_path,
         r"time to search +2\.6 hours",
         r"time to download +2\.7 days",
         r"time to embed +9\.5 days",
-        r"time in all +9\.6 days",
+        r"time in all +9\.7 days",
         r"on a GPU +78\.2 minutes",
     ):
         assert re.search(line, shown)
