@@ -1,11 +1,10 @@
 """Serve the History view: list past answers, and change one of them, after a preview."""
 
 from vct107.labels.history import AnswerHistory
-from vct107.labels.verdict import Sheet, Verdict
+from vct107.labels.verdict import Sheet, Verdict, flagged_by
 from vct107.labels.versions import AnswerVersions
 from vct107.utils.errors import InputError
 from vct107_app.messages import Answer, ChangeRequest, ChangeResponse, HistoryRequest, HistoryResponse
-from vct107_app.past_answers import flagged_among
 from vct107_app.service import AnnotationService
 
 
@@ -16,11 +15,10 @@ def list_answers(service: AnnotationService, request: HistoryRequest) -> History
         viewer = service.canonical_name(request.annotator)
         found = history.find(request, request.start, request.limit, request.oldest_first)
         answers = [service.past_answer(answer, viewer) for answer in found if answer.last_said.photos]
+        is_flagged = flagged_by(service.log.flags())
         return HistoryResponse(
             answers=answers,
-            flagged=flagged_among(
-                [key for past in answers for key in past.screen.sheet.on_screen], service.log.flags()
-            ),
+            flagged=[key for past in answers for key in past.screen.sheet.on_screen if is_flagged(key)],
             total=history.count(request),
             people=sorted({*service.roster, *service.log.annotators()}),
             labels=history.labels(),

@@ -1,8 +1,6 @@
 """Describe a stored answer for the page, without giving away a blind vote."""
 
-from collections.abc import Iterable
-
-from vct107.labels.verdict import Mark, Sheet, Verdict, hash_in, id_in
+from vct107.labels.verdict import Mark, Sheet, Verdict
 from vct107.labels.versions import AnswerVersions
 from vct107_app.messages import PastAnswer, PastVersion, Screen
 
@@ -27,13 +25,6 @@ def describe_answer(
         ],
         may_change=may_change,
     )
-
-
-def flagged_among(keys: list[str], flags: Iterable[Verdict]) -> list[str]:
-    """Return the keys of the flagged images. A flag follows an image's id and its file into every class."""
-    flagged = [key for flag in flags for key in flag.photos]
-    ids, hashes = {*map(id_in, flagged)}, {*map(hash_in, flagged)}
-    return [key for key in keys if id_in(key) in ids or hash_in(key) in hashes]
 
 
 def summary_of(verdict: Verdict, viewer: str) -> str:

@@ -69,11 +69,11 @@ def share_done(work_queue: WorkQueue) -> float:
 
 def step_when_idle(workspace: WorkspaceFolder, log: VerdictLog, work_queue: WorkQueue) -> NextStep:
     """Return the next step for a person who has no row and no vote left."""
-    built = None if work_queue.open_work else _built(workspace, log)
+    built = None if work_queue.open_work else _step_after_last_build(workspace, log)
     return built or after_labelling(workspace, work_queue)
 
 
-def _built(workspace: WorkspaceFolder, log: VerdictLog) -> NextStep | None:
+def _step_after_last_build(workspace: WorkspaceFolder, log: VerdictLog) -> NextStep | None:
     """Return what the build itself made of the present verdicts, or None if it has yet to take them in."""
     states = [workspace.root / RECIPE_FILE, *workspace.store.glob("*.json")]
     times = [path.stat().st_mtime_ns for path in states]

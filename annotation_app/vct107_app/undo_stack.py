@@ -3,12 +3,12 @@
 import time
 
 from vct107.labels.history import AnswerHistory
-from vct107.labels.verdict import Sheet, Verdict
+from vct107.labels.verdict import Sheet, Verdict, flagged_by
 from vct107.labels.verdict_log import VerdictLog
 from vct107.labels.versions import AnswerVersions
 from vct107_app.lease_clock import LEASE_S
 from vct107_app.messages import Answer, LastVerdict, Redo, Request, Undo
-from vct107_app.past_answers import flagged_among, summary_of
+from vct107_app.past_answers import summary_of
 
 _Outcome = tuple[Verdict | None, list[str]]  # What to store, and what to tell the person.
 
@@ -98,7 +98,7 @@ class UndoStack:
     def _has_flagged_images(self, answer: AnswerVersions) -> bool:
         """Tell whether undoing an answer would show images that another answer keeps flagged."""
         others = [flag for flag in self._log.flags() if flag.uid != answer.latest.uid]
-        return bool(flagged_among(answer.last_said.sheet().on_screen, others))
+        return any(map(flagged_by(others), answer.last_said.sheet().on_screen))
 
     def _is_undone_by_them(self, answer: AnswerVersions) -> bool:
         return answer.is_undone and answer.latest.given_by == self._person

@@ -184,3 +184,10 @@ class Verdict(FrozenModel):
         return self.undoing(uid, person).model_copy(
             update=said.model_dump(include={"action", "seconds", "marks", "photos"})
         )
+
+
+def flagged_by(flags: Iterable[Verdict]) -> Callable[[str], bool]:
+    """Return a test of whether a key is flagged. A flag follows an image's id and file into every class."""
+    keys = [key for flag in flags for key in flag.photos]
+    ids, hashes = {*map(id_in, keys)}, {*map(hash_in, keys)}
+    return lambda key: id_in(key) in ids or hash_in(key) in hashes

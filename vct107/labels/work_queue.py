@@ -183,9 +183,8 @@ class WorkQueue:
         """Count a class's rows outside the screening year. A year not yet searched counts as that one."""
         cells = self.classes[label]
         if label in self._held_back:
-            return sum(cell.rows_left + cell.rows_done for cell in cells.values()) * (
-                len(self.rules.years) - 1
-            )
+            rows_a_year = sum(cell.rows_left + cell.rows_done for cell in cells.values())
+            return rows_a_year * (len(self.rules.years) - 1)
         return sum(cell.rows_left for year, cell in cells.items() if year != self.rules.screening_year)
 
     def _test_size(self, label: str) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vct107.labels.verdict import Mark, hash_in, id_in, image_key
+from vct107.labels.verdict import Mark, Verdict, flagged_by, image_key
 from vct107.labels.verdict_log import IN_EFFECT, VerdictLog
 from vct107.stages import annotated
 from vct107.stages.base import BuildJob, StageOutput, TableStage
@@ -49,13 +49,13 @@ def _settings(job: BuildJob) -> object:
 
 def _run(job: BuildJob, cells: Sequence[Cell], advance: Advance) -> Iterator[StageOutput]:
     clustered = (cell.kept("cluster", download=["sha256"]) for cell in cells)
-    is_flagged, new_labels, notes = _flagged(job), job.corrections.relabelled(), []
+    is_flagged, new_labels, notes = flagged_by(_flags(job)), job.corrections.relabelled(), []
 
     def tabled(cell: Cell, rows: Iterable[_Row]) -> pa.Table:
         if new_labels:
             rows = (_spared_if_relabelled(row, cell.label, new_labels) for row in rows)
         table = stage_table(
-            [row | {"outcome": "flagged"} if is_flagged(row) else row for row in rows], **_COLUMNS
+            [row | {"outcome": "flagged"} if is_flagged(_key(row)) else row for row in rows], **_COLUMNS
         )
         advance(table.num_rows)
         return table
@@ -110,17 +110,11 @@ def _reviewed(job: BuildJob) -> dict[tuple[str, str], bool]:
     return shows
 
 
-def _flagged(job: BuildJob) -> Callable[[_Row], bool]:
-    """Return a test of whether a row was flagged.
-
-    A flag follows an image's id and its file into every class.
-    """
-    keys = []
-    if VerdictLog.exists(job.workspace.store):
-        with VerdictLog(job.workspace.store) as log:
-            keys = [key for flag in log.flags() for key in flag.photos]
-    ids, hashes = {*map(id_in, keys)}, {*map(hash_in, keys)}
-    return lambda row: row["id"] in ids or hash_in(row["sha256"]) in hashes
+def _flags(job: BuildJob) -> list[Verdict]:
+    if not VerdictLog.exists(job.workspace.store):
+        return []
+    with VerdictLog(job.workspace.store) as log:
+        return log.flags()
 
 
 def _in_several(groups: Iterable[str], tables: Iterable[pa.Table]) -> Callable[[_Row], bool]:

@@ -240,9 +240,9 @@ def _fall_in_words(found: ClassFinding, findings: Findings) -> str:
     when = f"in {periods[start]}" if stop == start + 1 else f"in {periods[start]} to {periods[stop - 1]}"
     if stop > max(start + 1, findings.scores.later_periods[-1]):
         when = f"from {periods[start]} on"
-    words = f"“{found.label}” fell from {before:.0%} to {during:.0%} right, {when}."
     if stop <= findings.scores.later_periods[-1] and not math.isnan(found.accuracy_now):
-        words = f"{words[:-1]}, and is at {found.accuracy_now:.0%} now."
+        when += f", and is at {found.accuracy_now:.0%} now"
+    words = f"“{found.label}” fell from {before:.0%} to {during:.0%} right, {when}."
     if found.is_still_low and found.mistaken_for and (commonest := found.mistaken_for[0]).now >= _OFTEN:
         if commonest.predicted is None:
             return f"{words} It now often gets no answer."
