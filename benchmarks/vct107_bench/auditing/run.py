@@ -18,6 +18,7 @@ from vct107_bench.ageing.verdict import DEFAULT_TOLERANCE_POINTS
 from vct107_bench.auditing.advice import DEFAULT_RETRAIN_COST_POINTS, advise
 from vct107_bench.auditing.config import DEFAULT_BUDGET, AuditConfig, read_columns
 from vct107_bench.auditing.findings.examine import examine
+from vct107_bench.auditing.findings.own_time import with_own_time
 from vct107_bench.auditing.findings.probe import score_probe
 from vct107_bench.auditing.findings.scores import Scores, own_period
 from vct107_bench.auditing.folder import check_out, open_cache
@@ -29,7 +30,7 @@ from vct107_bench.auditing.unlabelled.findings import examine_unlabelled
 from vct107_bench.auditing.unlabelled.label_files import draw_sample, with_given_labels
 from vct107_bench.auditing.user_model import learned_until, run_classifier
 from vct107_bench.models.class_names import ClassNames, read_classes
-from vct107_bench.models.classifier import Transform
+from vct107_bench.models.classifier import Classifier, EmbeddingClassifier, Transform
 from vct107_bench.models.predict import ModelLike, load_model
 from vct107_bench.utils.checks import PathLike, check_path
 
@@ -161,16 +162,23 @@ def audit(
 
 
 def _audit(config: AuditConfig, out: Path) -> AuditReport:
-    table, predictions = _read_and_predict(config, out)
+    classifier = None
+    if config.model is not None:
+        classifier = load_model(config.model, device=config.device, classes=config.classes)
+    table, predictions = _read_and_predict(config, classifier, out)
     # Each part has a generator of its own, so that the budget, say, cannot change the verdict.
-    for_probe, for_findings, for_advice, for_drift, for_sample = np.random.default_rng(config.seed).spawn(5)
+    for_folds, for_findings, for_advice, for_drift, for_sample = np.random.default_rng(config.seed).spawn(5)
     repeats = _REPEATS if len(table.classes) < _MANY_CLASSES else _FEWER_REPEATS
     probing, tolerance = Probing(shots=_SHOTS, repeats=repeats, device=config.device), config.tolerance / 100
     if predictions is None:
-        scores = score_probe(table, probing, for_probe)
+        scores = score_probe(table, probing, for_folds)
     else:
         scores = Scores(table, predictions, own_period(table))
-    findings = examine(scores, tolerance, probing, for_findings)
+    # The advice is replayed on the model itself, and so only on images that it did not learn.
+    compared = scores
+    if isinstance(classifier, EmbeddingClassifier):
+        compared = with_own_time(scores, classifier, for_folds)
+    findings = examine(compared, tolerance, probing, for_findings)
     advice = advise(
         table,
         scores.predictions,
@@ -186,18 +194,17 @@ def _audit(config: AuditConfig, out: Path) -> AuditReport:
     return AuditReport(
         config=config,
         findings=findings,
-        unlabelled=examine_unlabelled(table, scores.predictions, scores.baseline, for_drift),
+        unlabelled=examine_unlabelled(compared.table, compared.predictions, compared.baseline, for_drift),
         advice=advice,
-        sample=draw_sample(table, config.budget, for_sample),
+        sample=draw_sample(compared.table, config.budget, for_sample),
         out=out,
     )
 
 
-def _read_and_predict(config: AuditConfig, out: Path) -> tuple[AuditTable, Predictions | None]:
+def _read_and_predict(
+    config: AuditConfig, classifier: Classifier | None, out: Path
+) -> tuple[AuditTable, Predictions | None]:
     """Return the table, and the predictions of the user's model or log if there is one."""
-    classifier = None
-    if config.model is not None:
-        classifier = load_model(config.model, device=config.device, classes=config.classes)
     cache = open_cache(out)
     table = read_table(
         config.data,

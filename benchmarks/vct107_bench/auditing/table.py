@@ -77,7 +77,9 @@ class AuditTable:
     label, period : ndarray of shape (n_images,)
         Each image's index in `classes` (or `NO_LABEL`) and in `periods`.
     is_trained_on : ndarray of shape (n_images,)
-        Whether the user's model may have learned the image. Such an image is never scored.
+        Whether the user's model may have learned the image. The model is never scored on such an image.
+    cross_validated_period : int, optional
+        A period that is scored all the same, with the predictions of models that did not learn the image.
     is_handpicked : ndarray of shape (n_images,)
         Whether it has a label only because it was chosen for retraining. Such an image is never scored.
     columns : dict of str to TextColumn
@@ -118,6 +120,7 @@ class AuditTable:
     label: Indices
     period: Indices
     is_trained_on: Mask
+    cross_validated_period: int | None = None
     is_handpicked: Mask
     columns: dict[str, TextColumn] = field(default_factory=dict)
     embeddings: NDArray[np.float32] | None = None
@@ -169,8 +172,8 @@ class AuditTable:
         return self._rows_by_period[period]
 
     def held_out(self, period: int) -> Rows:
-        """Return the rows of a period that the model was not trained on."""
-        return _without(self.in_period(period), self.is_trained_on[self.in_period(period)])
+        """Return the rows of a period that their predictions were not trained on."""
+        return _without(self.in_period(period), self._is_seen[self.in_period(period)])
 
     def scored(self, period: int) -> Rows:
         """Return the rows of a period that are a fair test of the model."""
@@ -211,7 +214,14 @@ class AuditTable:
     @cached_property
     def is_scored(self) -> Mask:
         """Whether each image is a fair test of the model."""
-        return self.is_labelled & ~self.is_trained_on & ~self.is_handpicked
+        return self.is_labelled & ~self._is_seen & ~self.is_handpicked
+
+    @cached_property
+    def _is_seen(self) -> Mask:
+        """Whether each image's prediction is that of a model which may have learned it."""
+        if self.cross_validated_period is None:
+            return self.is_trained_on
+        return np.asarray(self.is_trained_on & (self.period != self.cross_validated_period))
 
     @cached_property
     def last_learned_period(self) -> int | None:

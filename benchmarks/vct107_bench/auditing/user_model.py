@@ -16,7 +16,7 @@ from vct107.utils.files import replacing
 from vct107.utils.images import open_image
 from vct107.utils.periods import months_of, normalise_period
 from vct107_bench.auditing.reading.training import repeats_of
-from vct107_bench.auditing.table import AuditTable, Predictions
+from vct107_bench.auditing.table import AuditTable, Mask, Predictions
 from vct107_bench.auditing.text_column import TextColumn
 from vct107_bench.models.class_names import UNMATCHED, match_classes
 from vct107_bench.models.classifier import Classifier, EmbeddingClassifier, Scores, batches
@@ -31,11 +31,9 @@ _OTHER_EMBEDDINGS = (
 def run_classifier(classifier: Classifier, table: AuditTable, cache: Path) -> tuple[AuditTable, Predictions]:
     """Return the table with what the model is known to have learned, and the model's predictions."""
     notes = []
-    if isinstance(classifier, EmbeddingClassifier) and _reads_these_embeddings(classifier, table):
+    if isinstance(classifier, EmbeddingClassifier) and reads_these_embeddings(classifier, table):
         assert table.embeddings is not None
-        is_learned = classifier.has_learned_embeddings(table.embeddings)
-        if table.known_sha256 is not None:
-            is_learned |= classifier.has_learned(table.known_sha256)
+        is_learned = learned_rows(classifier, table)
         scores = classifier.scores_of_embeddings(table.embeddings)
         if classifier.encoder_spec != table.encoder_spec and not is_learned.any():
             notes.append(_OTHER_EMBEDDINGS)
@@ -44,14 +42,13 @@ def run_classifier(classifier: Classifier, table: AuditTable, cache: Path) -> tu
         is_learned = classifier.has_learned(sha256s) | repeats_of(table.is_trained_on, TextColumn.of(sha256s))
         scores = _scores(classifier, table, sha256s, cache)
 
-    predictions, on_classes = _predictions(classifier, scores, table.classes)
-    notes += on_classes
+    notes.append(match_classes(classifier.labels, table.classes).sentence)
     if more := int((is_learned & ~table.is_trained_on).sum()):
         notes.append(
             f"The model turns out to have learned {count(more, 'further image')}, which are not scored."
         )
     table = replace(table, is_trained_on=table.is_trained_on | is_learned, notes=[*table.notes, *notes])
-    return table, predictions
+    return table, as_predictions(classifier, scores, table.classes)
 
 
 def learned_until(classifier: Classifier) -> str | None:
@@ -63,7 +60,16 @@ def learned_until(classifier: Classifier) -> str | None:
     return max(periods, key=lambda period: months_of(period).stop, default=None)
 
 
-def _reads_these_embeddings(classifier: EmbeddingClassifier, table: AuditTable) -> bool:
+def learned_rows(classifier: EmbeddingClassifier, table: AuditTable) -> Mask:
+    """Tell which rows a model that reads the table's embeddings has learned."""
+    assert table.embeddings is not None
+    is_learned = classifier.has_learned_embeddings(table.embeddings)
+    if table.known_sha256 is not None:
+        is_learned |= classifier.has_learned(table.known_sha256)
+    return is_learned
+
+
+def reads_these_embeddings(classifier: EmbeddingClassifier, table: AuditTable) -> bool:
     own, given = classifier.encoder_spec, table.encoder_spec
     if own.is_precomputed and not (given and given.is_precomputed):
         raise InputError("The model learned precomputed embeddings, and reads no images. Give --embeddings.")
@@ -125,8 +131,8 @@ def _image(table: AuditTable, row: int) -> Image.Image:
         ) from error
 
 
-def _predictions(classifier: Classifier, scores: Scores, classes: list[str]) -> tuple[Predictions, list[str]]:
-    """Return the model's answers under the names of the data's classes, and what to say of that."""
+def as_predictions(classifier: Classifier, scores: Scores, classes: list[str]) -> Predictions:
+    """Return the model's answers under the names of the data's classes."""
     match = match_classes(classifier.labels, classes)
     names = [*classes, *match.unmatched_model]
     index_of_name = {name: index for index, name in enumerate(names)}
@@ -136,12 +142,11 @@ def _predictions(classifier: Classifier, scores: Scores, classes: list[str]) -> 
     ]
     predicted = np.array(index_of, np.int64)[scores.argmax(axis=1)]
     if not classifier.gives_probabilities:
-        return Predictions(names=names, predicted=predicted), [match.sentence]
+        return Predictions(names=names, predicted=predicted)
     probabilities = softmax(scores, axis=1)
-    predictions = Predictions(
+    return Predictions(
         names=names,
         predicted=predicted,
         confidence=probabilities.max(axis=1).astype(np.float64),
         probabilities=match.class_probabilities(probabilities).astype(np.float32),
     )
-    return predictions, [match.sentence]

@@ -13,7 +13,9 @@ from vct107_bench.statistics.owners import Codes, Floats, owner_variance
 FOLDS = 3
 
 
-def draw_folds(cells: Codes, owners: Codes, rng: np.random.Generator) -> NDArray[np.intp]:
+def draw_folds(
+    cells: Codes, owners: Codes, rng: np.random.Generator, n_folds: int = FOLDS
+) -> NDArray[np.intp]:
     """Return each image's fold. An owner has one fold, and each cell's owners are spread evenly over all.
 
     An owner who is in several cells is dealt out with the one that has the fewest owners.
@@ -24,7 +26,7 @@ def draw_folds(cells: Codes, owners: Codes, rng: np.random.Generator) -> NDArray
     owner, cell = pairs[np.unique(pairs[:, 0], return_index=True)[1]].T
     order = np.lexsort([rng.random(len(owner)), rng.permutation(len(owners_in_cell))[cell]])
     fold_of_owner = np.zeros(owner.max() + 1, np.intp)
-    fold_of_owner[owner[order]] = np.arange(len(owner)) % FOLDS
+    fold_of_owner[owner[order]] = np.arange(len(owner)) % n_folds
     return fold_of_owner[owners]
 
 

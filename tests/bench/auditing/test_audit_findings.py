@@ -16,6 +16,7 @@ from vct107_bench.auditing.findings.onset import Outcomes, _Search
 from vct107_bench.auditing.findings.probe import score_probe
 from vct107_bench.auditing.findings.scores import Scores, own_period
 from vct107_bench.auditing.report import summary
+from vct107_bench.auditing.report.chart import accuracy_chart
 from vct107_bench.auditing.table import ABSTAINED, NO_LABEL, Predictions
 from vct107_bench.auditing.text_column import TextColumn
 
@@ -66,7 +67,19 @@ def test_a_collapse_is_found_with_its_month_and_its_wrong_answer():
     assert (worst["label"], worst["onset"]) == ("class 004", "2020-08")
     assert (worst["mistaken_for"][0]["predicted"], worst["mistaken_for"][0]["now"]) == ("class 001", 1)
     assert [each["onset"] for each in found["classes"][1:]] == [None] * 5
-    assert "from 2020-08 on. It is now often taken for “class 001”" in summary.where(findings)[0]
+    before = table.logged.predicted[(table.label == 4) & (table.period < 7)] == 4
+    assert summary.where(findings) == [
+        f"“class 004” was {before.mean():.0%} right before 2020-08, and fell to 0% from then on. "
+        "It is now often taken for “class 001”."
+    ]
+    assert accuracy_chart(findings, {}).onset.text == "a class falls"
+
+
+def test_a_class_that_was_never_right_is_named_though_it_did_not_fall():
+    table = log_of(np.full((3, 4), 0.9), images=400)
+    findings = examined(with_answers(table, np.where(table.label == 2, 1, table.logged.predicted)))
+    assert findings.onset is None
+    assert summary.where(findings)[-1] == "It is hardly ever right on “class 002” (0%)."
 
 
 def test_a_fall_that_passed_has_an_onset_and_no_verdict_of_ageing():
@@ -200,6 +213,7 @@ def test_a_recoverable_loss_has_an_onset_though_the_accuracy_holds():
     findings = examined(with_answers(table, np.where(np.arange(len(table)) % 2, table.label, 0)))
     assert findings.loss_since_training.value == pytest.approx(0)
     assert (findings.verdict, findings.onset) == ("ageing", 2)
+    assert accuracy_chart(findings, {}).onset.text == "retraining pays"
 
 
 def test_a_probe_is_never_tested_on_an_owner_or_a_copy_that_it_learned():

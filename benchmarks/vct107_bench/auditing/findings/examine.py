@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from vct107_bench.auditing.findings.stored import as_json
 from vct107_bench.statistics.estimates import Estimate, Variance
 from vct107_bench.statistics.owners import MIN_OWNERS, count_owners
 
+# What begins at the onset: a fall of the overall accuracy, that of a class, or a recoverable loss.
+OnsetKind = Literal["accuracy", "class", "recoverable"]
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Findings:
@@ -34,6 +37,7 @@ class Findings:
     recoverable: Recoverable | None = None
     labels_needed: int | None = None  # In each of the two periods, to settle an inconclusive verdict.
     onset: int | None = None
+    onset_kind: OnsetKind = "accuracy"
     plain_loss: PlainLoss | None = None
     classes: list[ClassFinding] = field(default_factory=list)
     slices: list[Slice] = field(default_factory=list)
@@ -84,11 +88,11 @@ def examine(scores: Scores, tolerance: float, probing: Probing, rng: np.random.G
     verdict = verdict_of(losses, tolerance)
 
     falls = _falls(scores, tolerance)
-    onsets = [] if falls.onset is None else [falls.onset]
-    if not onsets and verdict_of([since_training], tolerance) == "ageing":
-        onsets.append(falls.likeliest)
+    onset, onset_kind = _onset_of_accuracy(falls, since_training, tolerance)
     if recoverable and verdict_of([recoverable.loss], tolerance) == "ageing":
-        onsets.append(_first_recoverable(scores, min(onsets, default=last), tolerance, probing, rng))
+        first = _first_recoverable(scores, last if onset is None else onset, tolerance, probing, rng)
+        if onset is None or first < onset:
+            onset, onset_kind = first, "recoverable"
 
     labels = min(len(scores.rows[period]) for period in (scores.baseline, last))
     return Findings(
@@ -100,7 +104,8 @@ def examine(scores: Scores, tolerance: float, probing: Probing, rng: np.random.G
         loss_since_training=since_training,
         recoverable=recoverable,
         labels_needed=labels_to_settle(losses, tolerance, labels) if verdict == "inconclusive" else None,
-        onset=min(onsets, default=None),
+        onset=onset,
+        onset_kind=onset_kind,
         plain_loss=plain_loss(scores, last),
         classes=class_findings(scores, last, falls.by_class, recoverable.by_class if recoverable else {}),
         slices=find_slices(scores, last, tolerance),
@@ -112,6 +117,14 @@ def raises_alarm(scores: Scores, losses: list[Estimate], tolerance: float) -> bo
     dates = scores.table.date.month.take(scores.rows[scores.later_periods[-1]]).distinct
     months = months_of_date(max(dates))[0] - months_of_date(min(dates))[0] + 1
     return verdict_of(losses, tolerance, level_for_reruns(months)) == "ageing"
+
+
+def _onset_of_accuracy(falls: Falls, loss: Estimate, tolerance: float) -> tuple[int | None, OnsetKind]:
+    """Return the first period in which the accuracy is shown to have fallen, and in what."""
+    if falls.onset is not None:
+        starts_in_a_class = any(fall.start == falls.onset for fall in falls.by_class.values())
+        return falls.onset, "class" if starts_in_a_class else "accuracy"
+    return falls.likeliest if verdict_of([loss], tolerance) == "ageing" else None, "accuracy"
 
 
 def _with_enough_owners(scores: Scores, last: int, loss: Estimate) -> Estimate:

@@ -181,6 +181,8 @@ class Scores:
 
 def own_period(table: AuditTable) -> int:
     """Return a model's own period: of those that score it, the last that it learned, or else the first."""
+    if table.cross_validated_period is not None:
+        return table.cross_validated_period
     labelled = well_labelled(table, table.periods_of(table.is_scored))
     if not labelled:
         return int(table.period[~table.is_trained_on].min(initial=len(table.periods) - 1))

@@ -35,6 +35,8 @@ def automatic_periods(counts: Counts, cut: int | None, is_log: bool) -> list[str
         return first
     late = _without_wrong_clocks(late, keeps_early=cut is not None)
     periods = (_whole_units_of_log(late) if is_log else None) or _by_labels(late)
+    if cut and len(periods) == 1:  # Its name should not promise months that have no images yet.
+        periods = [name_of(_span(late))]
     return [*first, *clipped(periods, start=cut or 0)]
 
 

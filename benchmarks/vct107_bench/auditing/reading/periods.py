@@ -4,7 +4,7 @@ from collections import Counter
 
 from vct107.maths.auto_periods import whole_units
 from vct107.utils.errors import InputError
-from vct107.utils.periods import MONTHS_IN, Calendar, months_of, months_of_date
+from vct107.utils.periods import MONTHS_IN, Calendar, months_of, months_of_date, period_name
 from vct107_bench.auditing.dates import Dates
 from vct107_bench.auditing.reading.auto_periods import Counts, automatic_periods, clipped, name_of
 from vct107_bench.auditing.text_column import TextColumn
@@ -21,13 +21,14 @@ def find_periods(
     *,
     own: list[str] | None,
     trained_until: str | None,
+    last_learned: str | None,
     is_log: bool,
     needs_probe: bool,
 ) -> list[str]:
     """Return the periods in order, of which some may turn out empty.
 
     `own` are a workspace's periods. Where the audit `needs_probe`, everything up to `trained_until` is the
-    first period.
+    first period. `last_learned` is the last period that a model of `fit` or `finetune` has learned.
     """
     counts = Counter({(name or "", month): n for (name, month), n in label.counts_with(dates.month).items()})
     cut = _cut_after(trained_until, dates, counts, needs_probe) if trained_until else None
@@ -37,6 +38,8 @@ def find_periods(
         periods = whole_units(counts, asked)
     elif own and (cut is None or _is_cut_between(own, cut)):
         periods = own
+    elif last_learned and cut is None:
+        return _around(last_learned, counts)
     else:
         return automatic_periods(counts, cut, is_log)
     return _joined_up_to(periods, cut) if needs_probe and cut else periods
@@ -56,7 +59,7 @@ def place_in_periods(dates: Dates, periods: list[str]) -> tuple[TextColumn, Text
 
 
 def _cut_after(until: str, dates: Dates, counts: Counts, needs_probe: bool) -> int:
-    """Return the first month after training. Where dates are only years, that is a January."""
+    """Return the first month after training, and refuse a date that leaves nothing to compare."""
     is_early = dates.may_be_up_to(until)
     if is_early.all():
         raise InputError(
@@ -68,10 +71,23 @@ def _cut_after(until: str, dates: Dates, counts: Counts, needs_probe: bool) -> i
             f"--trained-until: no image is as early as {until}, so there is none to train a probe on. "
             f"The first is of {min(dates.day.distinct)}. To audit your own model, add --model."
         )
+    return _month_after(until, counts)
+
+
+def _month_after(until: str, counts: Counts) -> int:
+    """Return the first month after a date. Where dates are only years, that is a January."""
     year = until[:4]
     in_year = sum(n for (_, date), n in counts.items() if date[:4] == year)
     without_month = sum(n for (_, date), n in counts.items() if date == year)
     return months_of_date(year if without_month > _MAX_SHARE_ACROSS_THE_CUT * in_year else until).stop
+
+
+def _around(last_learned: str, counts: Counts) -> list[str]:
+    """Keep a model's last period as it was, so that later images are compared with it and do not join it."""
+    months = months_of(last_learned)
+    cut = _month_after(period_name(months[-1:], "month"), counts)
+    periods = automatic_periods(counts, cut, is_log=False)
+    return [*clipped(periods, stop=months.start), *clipped(periods, start=months.start)]
 
 
 def _is_cut_between(periods: list[str], cut: int) -> bool:

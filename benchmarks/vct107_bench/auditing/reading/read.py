@@ -118,7 +118,9 @@ def read_table(
     )
     loader.check()
     is_trained = has_model or rows.is_log
-    selection, in_order = _select_by_date(rows, asked, until, needs_probe=not is_trained, notes=notes)
+    selection, in_order = _select_by_date(
+        rows, asked, until, learned_until, needs_probe=not is_trained, notes=notes
+    )
 
     def settled(table: AuditTable) -> AuditTable:
         table = with_settled_owners(table)
@@ -186,7 +188,13 @@ def _settle_rows(
 
 
 def _select_by_date(
-    rows: SourceRows, asked: str | list[str], until: str | None, *, needs_probe: bool, notes: list[str]
+    rows: SourceRows,
+    asked: str | list[str],
+    until: str | None,
+    learned_until: str | None,
+    *,
+    needs_probe: bool,
+    notes: list[str],
 ) -> tuple[Selection, list[str]]:
     """Give each row its period. Return the rows that have one, and the periods in order."""
     selection, reasons = Selection(len(rows)), TextColumn.where(~rows.dates.day.is_filled, "it has no date")
@@ -202,6 +210,7 @@ def _select_by_date(
         asked,
         own=rows.release.built.release.periods if rows.release else None,
         trained_until=until,
+        last_learned=learned_until,
         is_log=rows.is_log,
         needs_probe=needs_probe,
     )

@@ -10,6 +10,7 @@ from vct107_bench.auditing.findings.stored import ACCURACY
 from vct107_bench.results.blocks import with_interval
 
 _LABELS_WIDE, _LABELS_NARROW = 70, 32  # The characters of period names that fit under the chart.
+_ONSETS = {"accuracy": "accuracy falls", "class": "a class falls", "recoverable": "retraining pays"}
 
 
 class Point(NamedTuple):
@@ -33,7 +34,7 @@ class Chart(NamedTuple):
     accuracies: list[Tick]
     periods: list[Tick]
     baseline: float  # The height of the accuracy that the others are compared with.
-    onset: float | None
+    onset: Tick | None
 
 
 def accuracy_chart(findings: Findings, estimates: dict[int, float]) -> Chart | None:
@@ -79,7 +80,7 @@ def accuracy_chart(findings: Findings, estimates: dict[int, float]) -> Chart | N
         accuracies=[Tick(y(tens / 10), f"{10 * tens}%") for tens in range(bottom, top + 1)],
         periods=[Tick(x(index), name, _shown_when(index, names)) for index, name in enumerate(names)],
         baseline=y(accuracies[findings.scores.baseline].value),
-        onset=None if findings.onset is None else x(findings.onset - 0.5),
+        onset=None if findings.onset is None else Tick(x(findings.onset - 0.5), _ONSETS[findings.onset_kind]),
     )
 
 

@@ -18,7 +18,8 @@ from vct107_bench.statistics.estimates import Estimate
 from vct107_bench.statistics.owners import is_guessing
 
 _NAMED = 3  # Classes or slices.
-_OFTEN = 0.2  # Of a class's images.
+_OFTEN, _HARDLY_EVER = 0.2, 0.1  # Of a class's images.
+_MIN_IMAGES = 10  # Of a class that is said to be hardly ever right.
 
 
 def headline(findings: Findings) -> str:
@@ -65,6 +66,8 @@ def where(findings: Findings) -> list[str]:
         sentences.append(f"It lost most on the images with {', '.join(named)}.")
     if not sentences:
         sentences.append("No single class is shown to have lost accuracy.")
+    if failing := [f"“{each.label}” ({each.accuracy_now:.0%})" for each in _hardly_ever_right(findings)]:
+        sentences.append(f"It is hardly ever right on {some(failing)}.")
     if new := [f"“{each.label}”" for each in findings.classes if each.status == "new"]:
         sentences.append(f"New classes, which are not part of the losses: {some(new)}.")
     if gone := [f"“{each.label}”" for each in findings.classes if each.status == "gone"]:
@@ -110,6 +113,11 @@ def _without_comparison(findings: Findings) -> str:
         return "No labelled image is a fair test of the model, so its accuracy is not known."
     measured = with_interval(accuracy.value, accuracy.interval(within=ACCURACY))
     if scores.baseline == len(scores.table.periods) - 1:
+        if scores.table.cross_validated_period is not None:
+            return (
+                f"It has learned the last period, {name}, where its cross-validated accuracy is {measured} "
+                "percent. Later images will be compared with that."
+            )
         if (~scores.table.is_trained_on & (scores.table.period < scores.baseline)).any():
             return f"Its accuracy in {name} is {measured} percent, and no earlier period has labels enough."
         return (
@@ -215,7 +223,9 @@ def _on_training(findings: Findings) -> Iterator[str]:
     """Say what the baseline of a user's model rests on, where that could change the verdict."""
     scores, table = findings.scores, findings.scores.table
     learned, first = table.last_learned_period, table.periods[scores.baseline]
-    if findings.verdict == "ageing" and learned is None and table.trained_until is None:
+    if table.cross_validated_period is not None:
+        yield f"The model has learned the images of {first}, so its accuracy there is cross-validated."
+    elif findings.verdict == "ageing" and learned is None and table.trained_until is None:
         yield "This assumes that the model learned none of these images. If it did, give --trained-until."
     elif findings.verdict != "ageing" and learned is not None and learned < scores.baseline:
         yield f"No image of the model's training time is held out, so a fall before {first} would not show."
@@ -234,15 +244,30 @@ def _on_classes(findings: Findings) -> Iterator[str]:
         yield f"Retraining seems to recover most in {named}."
 
 
+def _hardly_ever_right(findings: Findings) -> list[ClassFinding]:
+    """Return the classes that fail in the last period without a shown fall, as one never learned would."""
+    counts = findings.scores.counts[findings.scores.later_periods[-1]]
+    return [
+        each
+        for each in findings.classes
+        if each.status == "present"
+        and not each.fall
+        and counts[each.index] >= _MIN_IMAGES
+        and each.accuracy_now <= _HARDLY_EVER
+    ]
+
+
 def _fall_in_words(found: ClassFinding, findings: Findings) -> str:
     assert found.fall is not None
     periods, (start, stop, before, during) = findings.scores.table.periods, found.fall
-    when = f"in {periods[start]}" if stop == start + 1 else f"in {periods[start]} to {periods[stop - 1]}"
+    when = f"in {periods[start]}" if stop == start + 1 else f"over {periods[start]} to {periods[stop - 1]}"
     if stop > max(start + 1, findings.scores.later_periods[-1]):
-        when = f"from {periods[start]} on"
+        when = "from then on"
     if stop <= findings.scores.later_periods[-1] and not math.isnan(found.accuracy_now):
         when += f", and is at {found.accuracy_now:.0%} now"
-    words = f"“{found.label}” fell from {before:.0%} to {during:.0%} right, {when}."
+    words = (
+        f"“{found.label}” was {before:.0%} right before {periods[start]}, and fell to {during:.0%} {when}."
+    )
     if found.is_still_low and found.mistaken_for and (commonest := found.mistaken_for[0]).now >= _OFTEN:
         if commonest.predicted is None:
             return f"{words} It now often gets no answer."
