@@ -17,7 +17,7 @@ from torchvision import transforms
 import vct107
 from support.archives import archive, rows_of
 from support.models import save_tiny_dinov2
-from support.workspaces import cli_here, contents, read_manifest, written
+from support.workspaces import cli_here, contents, read_manifest, write_recipe, written
 
 ROWS = [row for label in ("boat", "tree") for row in rows_of(label, ["2010", "2020"], 30)]
 
@@ -60,6 +60,23 @@ def test_the_functions_return_what_the_commands_print_and_print_nothing(root, ca
     assert vct107.status(root) == json.loads(cli_here("status", root, "--json").stdout)
     assert vct107.status(root) == vct107.Workspace.open(root).status()
     assert [entry["reason"] for entry in vct107.status(root, rejected=True)] == ["removed"]
+
+
+def test_the_status_says_what_has_put_a_build_out_of_date(tmp_path, frame, embeddings):
+    def reasons():
+        notes = vct107.status(tmp_path / "set")["notes"]
+        return [note.split(" since")[0] for note in notes if "last build" in note]
+
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    np.save(tmp_path / "vectors.npy", embeddings)
+    vct107.init(tmp_path / "set", data=tmp_path / "rows.csv", embeddings=tmp_path / "vectors.npy")
+    assert not reasons()
+    vct107.build(tmp_path / "set")
+    assert not reasons()
+    frame.assign(site="north").to_csv(tmp_path / "rows.csv", index=False)
+    assert reasons() == ["The source's files have changed"]
+    write_recipe(tmp_path / "set", source={"path": str((tmp_path / "rows.csv").rename(tmp_path / "new.csv"))})
+    assert reasons() == ["The source, the periods or the classes in vct107.toml have changed"]
 
 
 @pytest.mark.parametrize(

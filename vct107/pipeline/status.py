@@ -11,7 +11,7 @@ from vct107.integrity.lost_images import still_lost
 from vct107.integrity.missing import gaps
 from vct107.labels.review import QUEUE_FILE, ReviewQueue
 from vct107.labels.verdict_log import VerdictLog
-from vct107.stages import stages_of
+from vct107.stages import collect, stages_of
 from vct107.stages.base import NOT_STARTED, BuildJob, StageStatus
 from vct107.stages.readiness import verdicts_left
 from vct107.stages.screening import chosen_but_held_back
@@ -58,6 +58,11 @@ def describe_status(job: BuildJob, unwritten: list[Fault]) -> dict[str, Any]:
     notes = [note for counts in funnel.values() for note in counts.notes]
     if unwritten:
         notes.append(f"{some([*map(str, unwritten)])}.")
+    if not funnel["collect"].done and (change := collect.what_changed(job)):
+        notes.append(
+            f"{change} since the last build, so each stage is to be checked again. "
+            "Only the work that this affects is redone."
+        )
     notes += obstacles(job, funnel)
     notes += [f"Left for {line}" for line in verdicts_left(job)]
     if left := reviews_left(job):

@@ -32,6 +32,7 @@ from vct107.utils.console import notice
 from vct107.utils.errors import InputError, Vct107Error
 from vct107.utils.files import digest
 from vct107.workspace.folder import WorkspaceFolder
+from vct107.workspace.recipe import RECIPE_FILE
 
 REJECTED_FILE = "collect-rejected.parquet"
 LAST_ROWS_FILE = "last-rows.parquet"  # Stands in for a source that has gone.
@@ -82,6 +83,16 @@ def current(job: BuildJob) -> dict[str, Any] | None:
         return state
     is_of_format_1 = "periods" not in state and not job.recipe.source.searches
     return state if is_of_format_1 and _lists_the_same(job, state) else None
+
+
+def what_changed(job: BuildJob) -> str | None:
+    """Say what has changed since the last collection, if the recipe or the source has."""
+    state = job.workspace.read_state("collect")
+    if state is None or "public" not in state:  # An earlier version's fingerprint differs anyway.
+        return None
+    if state["fingerprint"] != _fingerprint(job.workspace):
+        return f"The source, the periods or the classes in {RECIPE_FILE} have changed"
+    return None if _has_same_stamp(job, state) else "The source's files have changed"
 
 
 def _run(job: BuildJob) -> bool:

@@ -27,6 +27,11 @@ def new_model(
     audit, report = _read(out)
     rows = _labelled_rows(audit, periods, shots)
     model = _fitted(audit, rows, learner, device)
+    if unused := len(_labelled_rows(audit, periods, shots=len(audit.label))) - len(rows):
+        report.append(
+            f"{count(unused, 'labelled image')} went unused, since --shots allows {shots:,} of each class "
+            "and period."
+        )
     return model, Evaluation([*report, _summary(audit, rows)])
 
 

@@ -138,6 +138,14 @@ def test_labels_typed_after_the_audit_are_learned(table, tmp_path):
     assert fit(out, tmp_path / "old.npz").images == 0
 
 
+def test_it_says_how_many_images_the_shots_leave_out(table, tmp_path):
+    saved(table, tmp_path)
+    assert (
+        fit(tmp_path, tmp_path / "few.npz", shots=40).report[0].startswith("90 labelled images went unused")
+    )
+    assert "unused" not in fit(tmp_path, tmp_path / "all.npz").report[0]
+
+
 def test_a_rerun_asks_for_no_more_labels_and_a_corrected_slip_is_gone(table, tmp_path):
     unlabelled = without_last_labels(table)
     slip = saved(unlabelled, tmp_path).chosen[0]
