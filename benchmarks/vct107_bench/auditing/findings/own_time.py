@@ -34,7 +34,7 @@ def with_own_time(scores: Scores, classifier: EmbeddingClassifier, rng: np.rando
     logits = classifier.scores_of_embeddings(table.embeddings)
     is_of_its_classes = table.is_labelled & (_codes(model, table) >= 0)
     learned = np.flatnonzero(learned_rows(classifier, table) & is_of_its_classes)
-    if not len(learned) or not _are_alike(_fit_again(model, table, learned, learned), logits[learned]):
+    if not len(learned) or not _gives_the_same_model(model, table, learned, logits[learned]):
         note = (
             "The model's accuracy in its own time is not cross-validated, since fitting it again on these "
             "images gives another model. It may have learned others too, or by --chosen."
@@ -52,8 +52,8 @@ def with_own_time(scores: Scores, classifier: EmbeddingClassifier, rng: np.rando
             logits[test] = _fit_again(model, table, train, test)
             advance(1)
     note = (
-        f"In {table.periods[period]}, each image is scored by a model that was fitted in the same way, but "
-        f"without its owner ({FOLDS} folds)."
+        f"The model's accuracy in {table.periods[period]} is cross-validated instead. Each image is scored "
+        f"by a model that was fitted in the same way, but without its owner, in {FOLDS} folds."
     )
     table = replace(table, cross_validated_period=period, notes=[*table.notes, note])
     return Scores(table, as_predictions(classifier, logits, table.classes), period)
@@ -88,7 +88,9 @@ def _fit_again(model: SavedModel, table: AuditTable, train: Rows, test: Rows) ->
     return np.asarray(learner.class_scores(table.embeddings[test]))
 
 
-def _are_alike(repeated: Floats, own: Floats) -> bool:
-    differences = repeated - own
+def _gives_the_same_model(model: SavedModel, table: AuditTable, learned: Rows, own: Floats) -> bool:
+    """Tell whether a new fit of the learned rows scores them as the model does, whose scores are `own`."""
+    was_learned = model.learner.counts_ > 0  # Other classes have the lowest score that there is.
+    differences = (_fit_again(model, table, learned, learned) - own)[:, was_learned]
     deviation = np.abs(differences - differences.mean(axis=1, keepdims=True)).mean()
-    return bool(deviation <= _MAX_DEVIATION * own.std(axis=1).mean())
+    return bool(deviation <= _MAX_DEVIATION * own[:, was_learned].std(axis=1).mean())
