@@ -28,7 +28,7 @@ from vct107_bench.auditing.sample import DEFAULT_MAX_IMAGES
 from vct107_bench.auditing.table import AuditTable, Predictions
 from vct107_bench.auditing.unlabelled.findings import examine_unlabelled
 from vct107_bench.auditing.unlabelled.label_files import draw_sample, with_given_labels
-from vct107_bench.auditing.user_model import learned_until, run_classifier
+from vct107_bench.auditing.user_model import learned_periods, run_classifier
 from vct107_bench.models.class_names import ClassNames, read_classes
 from vct107_bench.models.classifier import Classifier, EmbeddingClassifier, Transform
 from vct107_bench.models.predict import ModelLike, load_model
@@ -216,7 +216,7 @@ def _read_and_predict(
         trained_until=config.trained_until,
         classes=config.classes,
         has_model=classifier is not None,
-        learned_until=None if classifier is None else learned_until(classifier),
+        learned_periods=() if classifier is None else learned_periods(classifier),
         max_images=config.max_images,
         backbone=config.backbone,
         device=config.device,

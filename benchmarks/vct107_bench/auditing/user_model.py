@@ -14,7 +14,8 @@ from vct107.utils.console import count, progress
 from vct107.utils.errors import ImageError, InputError
 from vct107.utils.files import replacing
 from vct107.utils.images import open_image
-from vct107.utils.periods import months_of, normalise_period
+from vct107.utils.periods import months_of, months_of_date, normalise_period
+from vct107_bench.auditing.reading.auto_periods import clipped
 from vct107_bench.auditing.reading.training import repeats_of
 from vct107_bench.auditing.table import AuditTable, Mask, Predictions
 from vct107_bench.auditing.text_column import TextColumn
@@ -51,13 +52,18 @@ def run_classifier(classifier: Classifier, table: AuditTable, cache: Path) -> tu
     return table, as_predictions(classifier, scores, table.classes)
 
 
-def learned_until(classifier: Classifier) -> str | None:
-    """Return the latest period that a model of `fit` or `finetune` says it has learned."""
+def learned_periods(classifier: Classifier) -> list[str]:
+    """Return the periods that a model of `fit` or `finetune` says it has learned, up to its last image."""
     periods = []
     for name in classifier.learned_periods:
         with suppress(ValueError):  # Class folders may have been learned under any name.
             periods.append(normalise_period(name))
-    return max(periods, key=lambda period: months_of(period).stop, default=None)
+    if isinstance(classifier, EmbeddingClassifier) and (month := classifier.saved.metadata.last_month):
+        stop = months_of_date(month).stop
+        # A period that begins later was learned from other data, whose months were not recorded.
+        if all(months_of(period).start < stop for period in periods):
+            periods = clipped(periods, stop=stop)
+    return sorted(periods, key=lambda period: months_of(period).stop)
 
 
 def learned_rows(classifier: EmbeddingClassifier, table: AuditTable) -> Mask:

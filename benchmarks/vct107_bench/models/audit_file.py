@@ -31,6 +31,7 @@ class AuditMetadata(BaseModel):
     C: float  # Of the probes in the back-test.
     encoder: EncoderSpec
     ids: list[str]
+    months: list[str] = []  # Or years, where a date has no month.
     owners: list[str]  # Hashes of their names, or "" for none.
     sha256s: list[str]  # Of the images' files, or "" where that is not known.
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from vct107.utils.console import count, some
 from vct107.utils.errors import InputError
+from vct107.utils.periods import months_of_date
 from vct107.utils.settings import choices
 from vct107_bench.data.label_lists import CHOSEN_FILE, read_labels
 from vct107_bench.learners.few_labels import MAX_POOL, fit_with_few
@@ -58,6 +59,7 @@ def new_model_of_chosen(out: Path, shots: int, device: str) -> tuple[SavedModel,
         old_set, new_set, audit.embeddings[rest], len(model.metadata.labels), audit.metadata.C
     )
     model.learner.coef_, model.learner.intercept_ = probe.coef_, probe.intercept_
+    model.metadata.is_adapted = True
     adapted = (
         f"It was adapted to {audit.metadata.periods[-1]} with {count(len(new), 'label')} and "
         f"{count(len(rest), 'other image')} of that period."
@@ -139,6 +141,10 @@ def _learn(model: SavedModel, audit: AuditFile, rows: Rows) -> None:
     for batch in batches_for(model.metadata.learner, rows, audit.period):
         examples = Examples(audit.embeddings[batch], codes[audit.label[batch]], owners[batch])
         learning.learn(model, metadata.periods[audit.period[batch[0]]], examples)
+    months = [metadata.months[row] for row in rows] if metadata.months else []
+    if earlier := model.metadata.last_month:
+        months.append(earlier)
+    model.metadata.last_month = max(months, key=lambda month: months_of_date(month).stop, default=None)
     model.learned.add_files(metadata.sha256s[row] for row in rows if metadata.sha256s[row])
     # Labels from the lists may be of chosen images, which do not show how common the classes are.
     is_counted = audit.label >= 0

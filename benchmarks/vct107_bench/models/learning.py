@@ -104,6 +104,7 @@ def learn(model: SavedModel, period: str, examples: Examples) -> None:
         examples.embeddings, examples.labels, classes=np.arange(len(model.metadata.labels))
     )
     model.learned.add_embeddings(examples.embeddings)
+    model.metadata.is_adapted = False
     old = model.reference
     new_counts = np.bincount(examples.labels, minlength=len(model.metadata.labels))
     is_kept = new_counts[old.labels] < _MIN_TO_REPLACE_REFERENCE

@@ -45,6 +45,8 @@ class ModelMetadata(BaseModel):
     seed: int
     labels: list[str]
     periods: list[str]  # Those learned, in order.
+    last_month: str | None = None  # Of the images learned from an audit, whose last period may be unfinished.
+    is_adapted: bool = False  # Whether `fit --chosen` gave it its present weights.
     unrecorded_periods: list[str] = []  # Those learned in format 1, of which it cannot tell every image.
     # The images of each label in the latest data, before any cap for each class. Format 1 has none.
     class_counts: dict[str, NonNegativeInt] = {}

@@ -72,14 +72,14 @@ def test_a_collapse_is_found_with_its_month_and_its_wrong_answer():
         f"“class 004” was {before.mean():.0%} right before 2020-08, and fell to 0% from then on. "
         "It is now often taken for “class 001”."
     ]
-    assert accuracy_chart(findings, {}).onset.text == "a class falls"
+    assert accuracy_chart(findings, {}).onset.text == "accuracy falls"
 
 
 def test_a_class_that_was_never_right_is_named_though_it_did_not_fall():
     table = log_of(np.full((3, 4), 0.9), images=400)
     findings = examined(with_answers(table, np.where(table.label == 2, 1, table.logged.predicted)))
     assert findings.onset is None
-    assert summary.where(findings)[-1] == "It is hardly ever right on “class 002” (0%)."
+    assert summary.where(findings)[-1] == "The model is hardly ever right on “class 002” (0%)."
 
 
 def test_a_fall_that_passed_has_an_onset_and_no_verdict_of_ageing():
@@ -89,6 +89,7 @@ def test_a_fall_that_passed_has_an_onset_and_no_verdict_of_ageing():
     assert findings.verdict != "ageing"
     assert findings.onset == 3
     assert summary.headline(findings).endswith("but 1 class lost accuracy, starting in 2020-04.")
+    assert accuracy_chart(findings, {}).onset.text == "a class falls"
 
 
 def test_the_onset_is_the_first_of_two_falls_though_the_second_is_larger():

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import vct107_bench
-from support.advice import class_means, drifting_table
+from support.advice import class_means, drifting_table, without_last_labels
 from support.workspaces import cli_here
 
 MONTH = 150
@@ -27,7 +27,7 @@ def save(table, rows):
         "id": table.id[:],
         "date": table.date[:] + "-15",
         "owner": table.owner[:],
-        "label": np.array(table.classes)[table.label],
+        "label": np.array([*table.classes, ""])[table.label],
     }
     pd.DataFrame(columns).iloc[rows].to_csv("rows.csv", index=False)
     np.save("vectors.npy", table.embeddings[rows])
@@ -53,15 +53,15 @@ def test_a_collapse_in_the_first_month_after_retraining_fails_a_scheduled_job():
     found = json.loads(result.stdout)
     assert found["compared_periods"] == ["2020-03", "2020-04"]
     assert "so its accuracy there is cross-validated" in found["summary"]
-    assert [period["trained_on"] for period in found["periods"]] == [2 * MONTH, MONTH, 0]
+    assert [period["trained_on"] for period in found["periods"]] == [MONTH, MONTH, MONTH, 0]
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"period": "2020-03"}, {"learner": "ncm"}, {"learner": "fecam-within"}]
+    "options", [{}, {"period": "2020-03"}, {"learner": "slda"}, {"learner": "fecam-within"}]
 )
 def test_a_model_that_fell_at_once_and_stayed_low_is_ageing(options):
     retrain(table := history([0, 0, 0, 1, 1]), **options)
-    found = audited(table, periods="month").to_dict()
+    found = audited(table).to_dict()
     assert (found["verdict"], found["onset"]) == ("ageing", "2020-04")
 
 
@@ -103,4 +103,35 @@ def test_a_fit_that_cannot_be_repeated_is_not_cross_validated(options, first_row
     retrain(table := history([0, 0.2, 0.6, 0.6]), **options)
     found = audited(table, slice(first_row, None), periods="month").to_dict()
     assert found["periods"][-2]["accuracy"] is None
-    assert any("is not cross-validated" in note for note in found["notes"])
+    assert any("cannot be cross-validated" in note for note in found["notes"])
+    assert "No earlier image is held out to compare that with" in found["summary"]
+
+
+def test_the_rest_of_an_unfinished_period_comes_after_training():
+    save(table := history([0, 0, 0, 1, 1]), slice(3 * MONTH))
+    vct107_bench.audit(
+        "rows.csv", embeddings="vectors.npy", periods=["2020-01", "2020-02..2020-12"], out="audit"
+    )
+    vct107_bench.fit("audit", "model.npz")
+    found = audited(table).to_dict()
+    assert (found["verdict"], found["compared_periods"][0]) == ("ageing", "2020-02..2020-03")
+
+
+def test_a_few_corrected_labels_do_not_switch_the_alarm_off():
+    retrain(table := history([0, 0, 0, 1], width=64))
+    table.label[[0, 3, 6]] = (table.label[[0, 3, 6]] + 1) % 3
+    assert audited(table).alarm
+
+
+def test_images_that_were_chosen_are_part_of_a_period_that_was_then_labelled_whole():
+    save(without_last_labels(history([0, 0, 0])), slice(None))
+    vct107_bench.audit("rows.csv", embeddings="vectors.npy", periods="month", out="audit")
+    assert len(pd.read_csv("audit/chosen_to_label.csv")) == 100
+    retrain(table := history([0, 0, 0, 0]))
+    assert len(audited(table, out="audit").findings.scores.rows[2]) == MONTH
+
+
+def test_a_new_fit_after_the_models_audit_learns_all_that_the_model_did():
+    retrain(table := history([0, 0, 0, 0]), shots=50)
+    audited(table, out="audit")
+    assert vct107_bench.fit("audit", "new.npz", shots=60).images == 4 * MONTH

@@ -29,6 +29,7 @@ def save_for_fit(table: AuditTable, advice: Advice, out: Path) -> None:
         C=advice.C,
         encoder=table.encoder_spec or EncoderSpec.precomputed(hashlib.sha256(embeddings.data).hexdigest()),
         ids=table.id.tolist(),
+        months=table.date.month.tolist(),
         owners=[digest(owner) if owner else "" for owner in table.owner],
         sha256s=[sha256 or "" for sha256 in sha256s],
     )

@@ -121,10 +121,10 @@ def raises_alarm(scores: Scores, losses: list[Estimate], tolerance: float) -> bo
 
 def _onset_of_accuracy(falls: Falls, loss: Estimate, tolerance: float) -> tuple[int | None, OnsetKind]:
     """Return the first period in which the accuracy is shown to have fallen, and in what."""
-    if falls.onset is not None:
-        starts_in_a_class = any(fall.start == falls.onset for fall in falls.by_class.values())
-        return falls.onset, "class" if starts_in_a_class else "accuracy"
-    return falls.likeliest if verdict_of([loss], tolerance) == "ageing" else None, "accuracy"
+    if verdict_of([loss], tolerance) == "ageing":
+        return falls.likeliest if falls.onset is None else falls.onset, "accuracy"
+    starts_in_a_class = any(fall.start == falls.onset for fall in falls.by_class.values())
+    return falls.onset, "class" if starts_in_a_class else "accuracy"
 
 
 def _with_enough_owners(scores: Scores, last: int, loss: Estimate) -> Estimate:

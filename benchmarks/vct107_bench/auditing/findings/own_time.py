@@ -22,7 +22,7 @@ from vct107_bench.statistics.cross_validation import draw_folds
 # With fewer, each fit would lack so many images that it understated the model's accuracy, and so its loss.
 FOLDS = 10
 
-_MAX_DEVIATION = 0.02  # Of a repeated fit's scores from the model's, as a share of their spread.
+_MIN_SHARE_IN_THE_DATA = 0.9  # Of the images that the model has learned.
 
 
 def with_own_time(scores: Scores, classifier: EmbeddingClassifier, rng: np.random.Generator) -> Scores:
@@ -31,36 +31,58 @@ def with_own_time(scores: Scores, classifier: EmbeddingClassifier, rng: np.rando
     if not reads_these_embeddings(classifier, table) or (period := _period_to_cross_validate(scores)) is None:
         return scores
     assert table.embeddings is not None
-    logits = classifier.scores_of_embeddings(table.embeddings)
-    is_of_its_classes = table.is_labelled & (_codes(model, table) >= 0)
-    learned = np.flatnonzero(learned_rows(classifier, table) & is_of_its_classes)
-    if not len(learned) or not _gives_the_same_model(model, table, learned, logits[learned]):
-        note = (
-            "The model's accuracy in its own time is not cross-validated, since fitting it again on these "
-            "images gives another model. It may have learned others too, or by --chosen."
-        )
+    learned = np.flatnonzero(
+        learned_rows(classifier, table) & table.is_labelled & (_codes(model, table) >= 0)
+    )
+    if why := _why_not_repeatable(model, table, learned):
+        note = f"The model's accuracy in its own time cannot be cross-validated, since {why}."
         return replace(scores, table=replace(table, notes=[*table.notes, note]))
 
-    rows = table.in_period(period)
-    folds = draw_folds(table.label[rows] + 1, table.group[rows], rng, FOLDS)  # No label is a cell too.
+    logits = classifier.scores_of_embeddings(table.embeddings)
+    rows, unit = table.in_period(period), _units(table, period, learned, rng)
+    folds = draw_folds(table.label[rows] + 1, unit[rows], rng, FOLDS)  # No label is a cell too.
     with progress("cross-validate", len(np.unique(folds))) as advance:
         for fold in np.unique(folds):
             test = rows[folds == fold]
-            train = learned[~np.isin(table.group[learned], table.group[test])]
+            train = learned[~np.isin(unit[learned], unit[test])]
             if not len(train):
                 return scores
             logits[test] = _fit_again(model, table, train, test)
             advance(1)
     note = (
-        f"The model's accuracy in {table.periods[period]} is cross-validated instead. Each image is scored "
-        f"by a model that was fitted in the same way, but without its owner, in {FOLDS} folds."
+        f"The model's accuracy in {table.periods[period]} is cross-validated instead, by fitting it again in "
+        f"{FOLDS} folds."
     )
     table = replace(table, cross_validated_period=period, notes=[*table.notes, note])
     return Scores(table, as_predictions(classifier, logits, table.classes), period)
 
 
+def _why_not_repeatable(model: SavedModel, table: AuditTable, learned: Rows) -> str | None:
+    if model.metadata.is_adapted:
+        return "`fit --chosen` made it, and chosen images are no fair test"
+    if len(learned) < _MIN_SHARE_IN_THE_DATA * (n_learned := int(model.learner.counts_.sum())):
+        data = "the sample that was read" if table.sample else "the data"
+        return f"{data} has only {len(learned):,} of the {n_learned:,} images that it learned"
+    return None
+
+
+def _units(table: AuditTable, period: int, learned: Rows, rng: np.random.Generator) -> Rows:
+    """Number the sets of images that are held out together: an owner's, or only those of one of its days.
+
+    A model does better on owners that it knows. So it goes on knowing the owners of as large a share of the
+    period's images as it does in the last period. That is all of them for fixed cameras.
+    """
+    last = table.held_out(len(table.periods) - 1)
+    known_share = np.isin(table.group[last], table.group[learned]).mean() if len(last) else 0
+    owners, sizes = np.unique(table.group[table.in_period(period)], return_counts=True)
+    order = rng.permutation(len(owners))
+    known = owners[order][np.cumsum(sizes[order]) <= known_share * sizes.sum()]
+    day = np.where(np.isin(table.group, known), table.date.day.merged.codes, -1)
+    return np.unique(np.stack([table.group, day]), axis=1, return_inverse=True)[1]
+
+
 def _period_to_cross_validate(scores: Scores) -> int | None:
-    """Return the last period that the model has wholly learned, unless its time has held-out images."""
+    """Return the last period that ends within the model's training, unless that time has held-out images."""
     table = scores.table
     if table.trained_until is None:
         return None
@@ -86,11 +108,3 @@ def _fit_again(model: SavedModel, table: AuditTable, train: Rows, test: Rows) ->
     for batch in batches_for(metadata.learner, train, table.period):
         learner.partial_fit(table.embeddings[batch], codes[batch], classes=np.arange(len(metadata.labels)))
     return np.asarray(learner.class_scores(table.embeddings[test]))
-
-
-def _gives_the_same_model(model: SavedModel, table: AuditTable, learned: Rows, own: Floats) -> bool:
-    """Tell whether a new fit of the learned rows scores them as the model does, whose scores are `own`."""
-    was_learned = model.learner.counts_ > 0  # Other classes have the lowest score that there is.
-    differences = (_fit_again(model, table, learned, learned) - own)[:, was_learned]
-    deviation = np.abs(differences - differences.mean(axis=1, keepdims=True)).mean()
-    return bool(deviation <= _MAX_DEVIATION * own[:, was_learned].std(axis=1).mean())

@@ -172,6 +172,13 @@ class Scores:
         return rows if classes is None else rows[np.isin(self.table.label[rows], classes)]
 
     def _training_variance(self, rows: Rows, weights: Floats) -> list[Variance]:
+        if (period := self.table.cross_validated_period) is not None:
+            # The folds' models share their training images, which about doubles the variance of their mean
+            # (Nadeau and Bengio, 2003).
+            is_own = self.table.period[rows] == period
+            own_weights, cells = weights * is_own, 2 * self.table.label[rows] + is_own
+            if is_own.any():
+                return [owner_variance(self.correct[rows], own_weights, cells, self.table.group[rows])]
         if not self.repeats:
             return []
         residuals = weights * (self.repeats.correct[:, rows] - self.correct[rows])

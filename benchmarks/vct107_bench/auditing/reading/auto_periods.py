@@ -1,7 +1,7 @@
 """Choose periods for data that may lack labels, be a log, or have a date until which a model was trained."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import pairwise
 
@@ -38,6 +38,19 @@ def automatic_periods(counts: Counts, cut: int | None, is_log: bool) -> list[str
     if cut and len(periods) == 1:  # Its name should not promise months that have no images yet.
         periods = [name_of(_span(late))]
     return [*first, *clipped(periods, start=cut or 0)]
+
+
+def periods_around(learned: Sequence[str], counts: Counts, cut: int) -> list[str]:
+    """Keep the periods that a model has learned, up to the month `cut`, and choose those before and after.
+
+    New images then never join the model's own period, and a new fit learns what the last one did.
+    """
+    names = {months_of(period): period for period in learned}
+    edges = sorted({min(edge, cut) for months in names for edge in (months.start, months.stop)} | {cut})
+    own = [names.get(range(*pair)) or name_of(range(*pair)) for pair in pairwise(edges)]
+    earlier = automatic_periods(_parted_at(counts, edges[0])[0], None, is_log=False)
+    later = automatic_periods(_parted_at(counts, cut)[1], cut, is_log=False)
+    return [*clipped(earlier, stop=edges[0]), *own, *later]
 
 
 def name_of(months: range) -> str:

@@ -1,12 +1,19 @@
 """Find an audit's periods: as the user names them, or chosen from the dates and the labels."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from vct107.maths.auto_periods import whole_units
 from vct107.utils.errors import InputError
 from vct107.utils.periods import MONTHS_IN, Calendar, months_of, months_of_date, period_name
 from vct107_bench.auditing.dates import Dates
-from vct107_bench.auditing.reading.auto_periods import Counts, automatic_periods, clipped, name_of
+from vct107_bench.auditing.reading.auto_periods import (
+    Counts,
+    automatic_periods,
+    clipped,
+    name_of,
+    periods_around,
+)
 from vct107_bench.auditing.text_column import TextColumn
 
 NO_PERIOD = "its date is in none of the periods"
@@ -21,14 +28,14 @@ def find_periods(
     *,
     own: list[str] | None,
     trained_until: str | None,
-    last_learned: str | None,
+    learned: Sequence[str],
     is_log: bool,
     needs_probe: bool,
 ) -> list[str]:
     """Return the periods in order, of which some may turn out empty.
 
     `own` are a workspace's periods. Where the audit `needs_probe`, everything up to `trained_until` is the
-    first period. `last_learned` is the last period that a model of `fit` or `finetune` has learned.
+    first period. `learned` are the periods that a model of `fit` or `finetune` has learned, in order.
     """
     counts = Counter({(name or "", month): n for (name, month), n in label.counts_with(dates.month).items()})
     cut = _cut_after(trained_until, dates, counts, needs_probe) if trained_until else None
@@ -38,8 +45,9 @@ def find_periods(
         periods = whole_units(counts, asked)
     elif own and (cut is None or _is_cut_between(own, cut)):
         periods = own
-    elif last_learned and cut is None:
-        return _around(last_learned, counts)
+    elif learned and cut is None:
+        end = period_name(months_of(learned[-1])[-1:], "month")
+        return periods_around(learned, counts, _month_after(end, counts))
     else:
         return automatic_periods(counts, cut, is_log)
     return _joined_up_to(periods, cut) if needs_probe and cut else periods
@@ -80,14 +88,6 @@ def _month_after(until: str, counts: Counts) -> int:
     in_year = sum(n for (_, date), n in counts.items() if date[:4] == year)
     without_month = sum(n for (_, date), n in counts.items() if date == year)
     return months_of_date(year if without_month > _MAX_SHARE_ACROSS_THE_CUT * in_year else until).stop
-
-
-def _around(last_learned: str, counts: Counts) -> list[str]:
-    """Keep a model's last period as it was, so that later images are compared with it and do not join it."""
-    months = months_of(last_learned)
-    cut = _month_after(period_name(months[-1:], "month"), counts)
-    periods = automatic_periods(counts, cut, is_log=False)
-    return [*clipped(periods, stop=months.start), *clipped(periods, start=months.start)]
 
 
 def _is_cut_between(periods: list[str], cut: int) -> bool:

@@ -50,7 +50,7 @@ def read_table(
     trained_until: str | int | date | None = None,
     classes: Sequence[str] | None = None,
     has_model: bool = False,
-    learned_until: str | None = None,
+    learned_periods: Sequence[str] = (),
     max_images: int = DEFAULT_MAX_IMAGES,
     backbone: str | None = None,
     device: str = "auto",
@@ -79,8 +79,8 @@ def read_table(
         The names of the class numbers, in their order.
     has_model : bool
         Whether a model will give the predictions. A log's own are then not used.
-    learned_until : str, optional
-        The last period that this model says it has learned. It counts without `trained_until`.
+    learned_periods : list of str, optional
+        The periods that this model says it has learned, in order. They count without `trained_until`.
     max_images : int
         Of more rows than this, a sample is kept, unless they are a log that is not embedded.
     backbone, device : str, optional
@@ -119,13 +119,13 @@ def read_table(
     loader.check()
     is_trained = has_model or rows.is_log
     selection, in_order = _select_by_date(
-        rows, asked, until, learned_until, needs_probe=not is_trained, notes=notes
+        rows, asked, until, learned_periods, needs_probe=not is_trained, notes=notes
     )
 
     def settled(table: AuditTable) -> AuditTable:
         table = with_settled_owners(table)
-        if until is None and learned_until:
-            return with_training(table, learned_until, obeys_build=True)
+        if until is None and learned_periods:
+            return with_training(table, learned_periods[-1], obeys_build=True)
         return with_training(table, until) if is_trained else table
 
     if not loader.holds_embeddings or selection.is_in.sum() <= max_images:
@@ -191,7 +191,7 @@ def _select_by_date(
     rows: SourceRows,
     asked: str | list[str],
     until: str | None,
-    learned_until: str | None,
+    learned_periods: Sequence[str],
     *,
     needs_probe: bool,
     notes: list[str],
@@ -210,7 +210,7 @@ def _select_by_date(
         asked,
         own=rows.release.built.release.periods if rows.release else None,
         trained_until=until,
-        last_learned=learned_until,
+        learned=learned_periods,
         is_log=rows.is_log,
         needs_probe=needs_probe,
     )

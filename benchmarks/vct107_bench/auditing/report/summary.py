@@ -67,7 +67,7 @@ def where(findings: Findings) -> list[str]:
     if not sentences:
         sentences.append("No single class is shown to have lost accuracy.")
     if failing := [f"“{each.label}” ({each.accuracy_now:.0%})" for each in _hardly_ever_right(findings)]:
-        sentences.append(f"It is hardly ever right on {some(failing)}.")
+        sentences.append(f"The model is hardly ever right on {some(failing)}.")
     if new := [f"“{each.label}”" for each in findings.classes if each.status == "new"]:
         sentences.append(f"New classes, which are not part of the losses: {some(new)}.")
     if gone := [f"“{each.label}”" for each in findings.classes if each.status == "gone"]:
@@ -120,6 +120,11 @@ def _without_comparison(findings: Findings) -> str:
             )
         if (~scores.table.is_trained_on & (scores.table.period < scores.baseline)).any():
             return f"Its accuracy in {name} is {measured} percent, and no earlier period has labels enough."
+        if scores.table.is_trained_on.any():
+            return (
+                f"Its accuracy in {name} is {measured} percent. No earlier image is held out to compare that "
+                "with, so judge it against the accuracy that you expected."
+            )
         return (
             f"Its accuracy in {name} is {measured} percent, and there is no later period to compare. "
             "Shorter --periods may give one."
@@ -212,8 +217,9 @@ def _on_limits(findings: Findings, last: int) -> Iterator[str]:
     classes = scores.compared_classes(last)
     if len(classes) > 1 and is_guessing(scores.accuracy(scores.baseline, classes), chance=1 / len(classes)):
         yield "The model was at guessing level from the start, so it had next to nothing to lose."
+    is_cross_validated = scores.repeats is not None or table.cross_validated_period is not None
     is_ownerless = table.owner.is_filled.mean() < 0.5
-    if findings.verdict == "ageing" and scores.repeats and is_ownerless:
+    if findings.verdict == "ageing" and is_cross_validated and is_ownerless:
         yield OWNERS_UNKNOWN
     if not scores.repeats:
         yield from _on_training(findings)

@@ -187,7 +187,9 @@ def _is_handpicked(table: AuditTable, sample: LabelList, chosen: LabelList, row_
     is_chosen, is_sampled = _is_among(table, chosen.labels, row_of), _is_among(table, sample.labels, row_of)
     is_handpicked = is_chosen & table.is_labelled & ~_is_among(table, typed_labels(sample), row_of)
     for period in np.unique(table.period[is_handpicked]):
-        in_period = (table.period == period) & ~table.is_trained_on
+        in_period = table.period == period
+        if not table.is_trained_on[in_period & is_handpicked].all():
+            in_period &= ~table.is_trained_on
         for members in (in_period, in_period & is_sampled):
             others = members & ~is_chosen
             judged_by = np.flatnonzero(others if others.any() else members)
