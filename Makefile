@@ -22,7 +22,7 @@ test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 acceptance: $(INSTALLED)
-	$(BIN)/pytest -m acceptance -s
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m acceptance --numprocesses auto --maxprocesses 4 --dist loadfile -rfExP
 
 tables: $(INSTALLED)
 	$(BIN)/python -m experiments tables

@@ -7,7 +7,7 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict
 
-from vct107_bench.results.blocks import points, with_interval
+from vct107_bench.results.blocks import points
 from vct107_bench.statistics.estimates import Estimate, Interval
 
 SUMMARIES = Path(__file__).parent / "summaries"
@@ -44,8 +44,10 @@ class Measurement(BaseModel):
 
     def text(self, show: Show = points) -> str:
         """Format the value, with its interval unless it is exact. By default, in points."""
-        is_exact = self.interval == (self.value, self.value)
-        return with_interval(self.value, None if is_exact else self.interval, show)
+        if self.interval is None or self.interval == (self.value, self.value):
+            return show(self.value)
+        low, high = (_as_an_end(end, show) for end in self.interval)
+        return f"{show(self.value)} ({low} to {high})"
 
 
 Findings = dict[str, Measurement | str]  # A text is a finding in words, such as a verdict.
@@ -85,6 +87,13 @@ class Summary(BaseModel):
         """Return an experiment's committed summary, or None if it has not been run."""
         path = SUMMARIES / f"{experiment}.json"
         return cls.model_validate_json(path.read_bytes()) if path.exists() else None
+
+
+def _as_an_end(end: float, show: Show) -> str:
+    """Format an end of an interval, so that rounding does not hide on which side of zero it is."""
+    if end and show(end) == show(0):
+        return "just over 0" if end > 0 else "just under 0"
+    return show(end)
 
 
 def _rounded(value: float) -> float:

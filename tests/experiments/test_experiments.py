@@ -40,6 +40,13 @@ def test_a_verdict_needs_every_interval_on_one_side(measurements, expected, verd
     assert verdict_of(measurements, expected) == verdict
 
 
+@pytest.mark.parametrize(
+    ("low", "text"), [(0.0002, "just over 0"), (-0.0002, "just under 0"), (0, "0.0"), (0.001, "0.1")]
+)
+def test_rounding_does_not_hide_whether_an_interval_holds_zero(low, text):
+    assert Measurement.between(0.05, (low, 0.1)).text() == f"5.0 ({text} to 10.0)"
+
+
 @pytest.mark.parametrize("interval", [(0.1, 0.2), (-0.2, -0.1)])
 def test_a_run_outside_the_regime_leaves_a_claim_open_whatever_it_measured(interval):
     summary = Summary(commands=(), processor="any", findings={"gain": between(*interval)})

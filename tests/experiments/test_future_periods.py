@@ -19,7 +19,7 @@ from experiments.definitions.future.methods import (
     t3a,
 )
 from experiments.definitions.future.protocol import IN_HINDSIGHT, Choice, choose, score_periods, task_for
-from experiments.definitions.future.records import Records
+from experiments.definitions.future.records import CaseFiles
 from experiments.definitions.future.simulated import DRIFTS
 from vct107_bench.results.leaderboard.run_scores import RunScore, SeedScores
 
@@ -97,8 +97,8 @@ def test_the_choosing_periods_have_a_past_and_come_before_the_tested_ones(case):
 def test_a_stored_score_is_the_balanced_accuracy_and_keeps_its_interval(images, tmp_path):
     predictors = {name: partial(BASELINES[name].predict, C=3) for name in BASELINES}
     scores = score_periods(images, TIMELINE, range(9, 10), [0, 1], predictors)
-    Records(tmp_path, "case").write_scores(scores)
-    stored = Records(tmp_path, "case").read_scores()
+    CaseFiles(tmp_path, "case").write_scores(scores)
+    stored = CaseFiles(tmp_path, "case").read_scores()
     predicted = accumulate(task_for(images, TIMELINE, 9, seed=1), C=3)
     expected = balanced_accuracy_score(images.label[TIMELINE.period_of(images) == 9], predicted)
     assert stored[ACCUMULATION].seeds.by_seed[1] == pytest.approx(expected)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from experiments.claims import BELOW_ZERO, Claim
-from experiments.definitions.period_runs import DATASETS, WITH_FLOWERS, Records, builds, score_of
+from experiments.definitions.period_runs import DATASETS, WITH_FLOWERS, ExperimentRecords, builds, score_of
 from experiments.experiment import Experiment
 from experiments.summary import Findings, Measurement, Summary
 from vct107_bench.ageing.losses import LOSSES
@@ -18,7 +18,7 @@ NEEDS_NETWORKS = "No network was trained on pixels, since the thesis's settings 
 
 
 def summarise(work: Path) -> Findings:
-    records, findings = Records(work, "ageing"), Findings()
+    records, findings = ExperimentRecords(work, "ageing"), Findings()
     for dataset in WITH_FLOWERS:
         own = _data(records, dataset) | _verdict(records, dataset)
         if dataset in DATASETS:
@@ -27,7 +27,7 @@ def summarise(work: Path) -> Findings:
     return findings
 
 
-def _data(records: Records, dataset: str) -> Findings:
+def _data(records: ExperimentRecords, dataset: str) -> Findings:
     record = records.run(dataset, PERIOD_MATRIX, shots=SHOTS[0])[0]
     trained, tested = (
         records.run(dataset, WILD_TIME)[0].details["train_photos"],
@@ -42,10 +42,11 @@ def _data(records: Records, dataset: str) -> Findings:
     }
 
 
-def _verdict(records: Records, dataset: str) -> Findings:
+def _verdict(records: ExperimentRecords, dataset: str) -> Findings:
     (record,) = records.run(dataset, CONTROLS)
     findings: Findings = {
         "verdict": record.details["verdict"].capitalize(),
+        "classes left out": ", ".join(record.details["too_few_owners"]) or "None",
         "accuracy when trained": Measurement.between(record.metrics["accuracy_when_trained"], None),
     }
     for loss in LOSSES:
@@ -57,7 +58,7 @@ def _verdict(records: Records, dataset: str) -> Findings:
     return findings
 
 
-def _shots(records: Records, dataset: str) -> Findings:
+def _shots(records: ExperimentRecords, dataset: str) -> Findings:
     most, findings = records.run(dataset, PERIOD_MATRIX, shots=SHOTS[0]), Findings()
     for shots in SHOTS:
         run = records.run(dataset, PERIOD_MATRIX, shots=shots)
@@ -73,7 +74,7 @@ def _shots(records: Records, dataset: str) -> Findings:
     return findings
 
 
-def _wild_time(records: Records, dataset: str) -> Findings:
+def _wild_time(records: ExperimentRecords, dataset: str) -> Findings:
     run, findings = records.run(dataset, WILD_TIME), Findings()
     for kind in ("plain", "balanced"):
         for name, metric in WildTimeScores(run, balanced=kind == "balanced").metrics().items():
@@ -108,6 +109,7 @@ def headline(summary: Summary) -> Table:
 def verdicts(summary: Summary) -> Table:
     names = {
         "verdict": "Verdict",
+        "classes left out": "Classes with too few owners to compare",
         "accuracy when trained": "Accuracy in its own period",
         "loss_since_training": "Loss since training",
         "recoverable_loss": "Recoverable loss",

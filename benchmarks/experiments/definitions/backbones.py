@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from experiments.claims import BELOW_ZERO, Claim
-from experiments.definitions.period_runs import DATASETS, Records, Run, builds, score_of
+from experiments.definitions.period_runs import DATASETS, ExperimentRecords, Run, builds, score_of
 from experiments.experiment import Experiment
 from experiments.summary import Findings, Measurement, Summary
 from vct107_bench.results.blocks import Table, points
@@ -18,7 +18,6 @@ BACKBONES = {
     "ResNet-18": "timm/resnet18.a1_in1k",
     "SigLIP": "google/siglip-base-patch16-224",
 }
-RUN_ON = {"arcade": [*BACKBONES], "cars": ["dinov2-small", "ResNet-18", "SigLIP"]}
 REFERENCE = "dinov2-small"
 PAIRS = (
     *((name, REFERENCE) for name in BACKBONES if name != REFERENCE),
@@ -32,11 +31,11 @@ PROMPTS = {"arcade": "a screenshot of a {} arcade game", "cars": "a photo of a {
 
 
 def summarise(work: Path) -> Findings:
-    records, findings = Records(work, "backbones"), Findings()
+    records, findings = ExperimentRecords(work, "backbones"), Findings()
     for dataset in DATASETS:
         probes = {
             name: records.run(dataset, PERIOD_MATRIX, method="linear-probe", backbone=BACKBONES[name])
-            for name in RUN_ON[dataset]
+            for name in BACKBONES
         }
         zero_shot = records.run(dataset, PERIOD_MATRIX, method="zero-shot", prompt=PROMPTS[dataset])
         own = _probes(probes) | _zero_shot(zero_shot, probes["SigLIP"])
@@ -49,7 +48,7 @@ def _probes(runs: dict[str, Run]) -> Findings:
     for name, run in runs.items():
         findings[f"{name} accuracy"] = score_of(run, PERIOD_MATRIX)
         findings[f"{name} drop"] = Measurement.of(drop_of(run))
-    for name, other in (pair for pair in PAIRS if {*pair} <= {*runs}):
+    for name, other in PAIRS:
         pair = runs[name], runs[other]
         findings[f"{name} accuracy less {other}"] = Measurement.of(paired_difference(*pair, "period_pairs"))
         findings[f"{name} drop less {other}"] = Measurement.of(
@@ -69,7 +68,7 @@ def _zero_shot(run: Run, probe: Run) -> Findings:
 def probes(summary: Summary) -> Table:
     rows = []
     for dataset in DATASETS:
-        for name in RUN_ON[dataset]:
+        for name in BACKBONES:
             row = [f"`{dataset}`" if name == REFERENCE else "", name]
             for metric in ("accuracy", "drop"):
                 own = f"{dataset} {name} {metric}"
@@ -113,7 +112,6 @@ CLAIMS = (
         evidence={
             f"dinov2-base against SigLIP on {name}": f"{name} dinov2-base accuracy less SigLIP"
             for name in DATASETS
-            if "dinov2-base" in RUN_ON[name]
         },
         outside_regime=NOT_CLIP,
     ),
@@ -133,7 +131,7 @@ _OUT = "--out results/backbones"
 
 
 def _probe_command(backbone: str) -> str:
-    datasets = " ".join(dataset for dataset in DATASETS if backbone in RUN_ON[dataset])
+    datasets = " ".join(DATASETS)
     return (
         f"vct107 bench temporal {datasets} --backbone {BACKBONES[backbone]} --shots 200 --no-controls {_OUT}"
     )

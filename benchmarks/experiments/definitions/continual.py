@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from experiments.claims import NO_DIFFERENCE, Claim
-from experiments.definitions.period_runs import DATASETS, Records, builds, score_of
+from experiments.definitions.period_runs import DATASETS, ExperimentRecords, builds, score_of
 from experiments.experiment import Experiment
 from experiments.summary import Findings, Measurement, Summary
 from vct107_bench.learners.registry import DEFAULT_LEARNERS, make_learner
@@ -53,12 +53,12 @@ WITHOUT_IMAGES, WITH_IMAGES = ("ncm", "fecam-1", "fecam-n", "ranpac"), ("replay-
 OUTSIDE_REGIME = {
     "ranpac": "RanPAC ran without the adapter that it first trains in the thesis.",
     "fecam-n": "FeCAM-n estimates a covariance for each class. The thesis gives it 200 images of each class "
-    "in each period, and arcade's classes are smaller and uneven.",
+    "in each period, and these datasets' classes are smaller and uneven.",
 }
 
 
 def summarise(work: Path) -> Findings:
-    records, findings = Records(work, "continual"), _storage()
+    records, findings = ExperimentRecords(work, "continual"), _storage()
     for dataset in DATASETS:
         findings |= {f"{dataset} {name}": finding for name, finding in _gains(records, dataset).items()}
     for claim in ACCURACY_CLAIMS:
@@ -69,7 +69,7 @@ def summarise(work: Path) -> Findings:
     return findings
 
 
-def _gains(records: Records, dataset: str) -> Findings:
+def _gains(records: ExperimentRecords, dataset: str) -> Findings:
     runs = {name: records.run(dataset, DOMAIN_INCREMENTAL, method=name) for name in DEFAULT_LEARNERS}
     everything, findings = [*runs.values()], Findings()
     for name, run in runs.items():
@@ -133,7 +133,11 @@ def _gains_table(summary: Summary, dataset: str) -> Table:
 
 
 def _leads(learner: str, *others: str) -> dict[str, str]:
-    return {f"{NAMES[learner]} against {NAMES[other]}": f"arcade {learner} less {other}" for other in others}
+    return {
+        f"{NAMES[learner]} against {NAMES[other]} on {dataset}": f"{dataset} {learner} less {other}"
+        for dataset in DATASETS
+        for other in others
+    }
 
 
 ACCURACY_CLAIMS = (

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from experiments.claims import Claim
-from experiments.definitions.period_runs import DATASETS, WITH_FLOWERS, Records, builds
+from experiments.definitions.period_runs import DATASETS, WITH_FLOWERS, ExperimentRecords, builds
 from experiments.experiment import Experiment
 from experiments.summary import Findings, Measurement, Summary
 from vct107_bench.results.blocks import Table, hundredths
@@ -21,7 +21,7 @@ CORRELATIONS = {
 
 
 def summarise(work: Path) -> Findings:
-    records, findings = Records(work, "drift"), Findings()
+    records, findings = ExperimentRecords(work, "drift"), Findings()
     for dataset in WITH_FLOWERS:
         for distance in DISTANCES:
             (record,) = records.run(dataset, MATCHED_SAMPLES, method=distance)

@@ -20,7 +20,7 @@ from experiments.experiment import Experiment
 from experiments.summary import Findings, Measurement
 from vct107_bench.results.comparing import Records
 from vct107_bench.results.matrix import EVERY_PERIOD
-from vct107_bench.results.records import Predictions, ResultRecord, best_of_each_method
+from vct107_bench.results.records import ResultRecord, best_of_each_method
 from vct107_bench.statistics.owners import Floats
 from vct107_bench.studies.forgetting.effects import (
     class_correlation,
@@ -55,20 +55,8 @@ def _on_task(run: Records, task: int, after: int = _SECOND) -> list[ResultRecord
     for record in run:
         tasks, stored = record.details["tasks"], record.predictions
         assert stored is not None
-        is_kept = np.array(stored.period) == tasks[task]
-        ids, owners, periods, labels, predicted = (
-            np.array(column, object)[is_kept].tolist()
-            for column in (
-                stored.id,
-                stored.owner,
-                stored.period,
-                stored.label,
-                stored.predicted[tasks[after]],
-            )
-        )
-        predictions = Predictions(
-            id=ids, owner=owners, period=periods, label=labels, predicted={EVERY_PERIOD: predicted}
-        )
+        own = stored.only([period == tasks[task] for period in stored.period])
+        predictions = own.model_copy(update={"predicted": {EVERY_PERIOD: own.predicted[tasks[after]]}})
         narrowed.append(record.model_copy(update={"predictions": predictions, "details": {}}))
     return narrowed
 

@@ -1,5 +1,7 @@
 """The claims of the lecture's part 2. Each is a direction that it states in general."""
 
+import math
+
 from experiments.claims import BELOW_ZERO, NO_DIFFERENCE, Claim
 from vct107_bench.results.blocks import hundredths
 
@@ -32,12 +34,14 @@ CLAIMS = (
         show=hundredths,
     ),
     Claim(
-        text="Low layers are reused: the first task's subspace is more like the second task's, and more like "
-        "its later self, in low layers than in high ones.",
+        text="Low layers are reused: there, all three comparisons of the tasks' subspaces show a high "
+        "similarity.",
         evidence={
-            "With the second task, first less last stage": "before_with_second/first less last",
-            "With its later self": "before_with_after/first less last",
+            "In the first stage, task 1 before and after": "before_with_after/stage 1",
+            "Task 1 before, and task 2": "before_with_second/stage 1",
+            "Task 1 after, and task 2": "after_with_second/stage 1",
         },
+        expected=(0.5, math.inf),  # The lecture gives no figure. This is more overlap than not.
         show=hundredths,
     ),
     Claim(

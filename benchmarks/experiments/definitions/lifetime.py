@@ -9,7 +9,7 @@ from experiments.summary import Findings, Measurement, Summary
 from vct107_bench.results.blocks import Table, figures
 from vct107_bench.results.leaderboard.rescoring import Rescoring
 from vct107_bench.results.leaderboard.run_scores import RunScore
-from vct107_bench.results.records import Predictions, ResultRecord, read_records
+from vct107_bench.results.records import ResultRecord, read_records
 from vct107_bench.studies.lifetime.designs import DesignResult, designs_by_chip
 from vct107_bench.studies.lifetime.protocols import IN_SERVICE
 
@@ -68,13 +68,8 @@ def _in_last_period(record: ResultRecord) -> ResultRecord:
     """Return a record with only the last period, which is the only one that follows an update."""
     stored = record.predictions
     assert stored is not None
-    rows = [row for row, period in enumerate(stored.period) if period == PERIODS[-1]]
-    columns = {
-        name: [getattr(stored, name)[row] for row in rows] for name in ("id", "owner", "period", "label")
-    }
-    predicted = {model: [labels[row] for row in rows] for model, labels in stored.predicted.items()}
+    predictions = stored.only([period == PERIODS[-1] for period in stored.period])
     details = {"periods": [PERIODS[-1]], "left_out": record.details["left_out"]}
-    predictions = Predictions.model_validate(columns | {"predicted": predicted})
     return record.model_copy(update={"predictions": predictions, "details": details})
 
 
@@ -119,7 +114,11 @@ def wiring_table(summary: Summary) -> Table:
 
 CLAIMS = (
     Claim(
-        text="Temporal shift can make a frozen chip obsolete: it falls behind one whose head is retrained.",
+        text="Temporal shift can make a frozen feature extractor obsolete.",
+        outside_regime="All designs share one backbone, which postdates every period.",
+    ),
+    Claim(
+        text="Updating the classifier alone makes up for accuracy that temporal shift would cost.",
         evidence={"The gain of `new-head` over `no-update` in the last period, at 8 bits": "new-head/gain"},
     ),
     Claim(

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from experiments.definitions.period_runs import DATASETS, Records, builds, score_of
+from experiments.definitions.period_runs import DATASETS, ExperimentRecords, builds, score_of
 from experiments.experiment import Experiment
 from experiments.summary import Findings, Measurement, Summary
 from vct107_bench.results.blocks import Table
@@ -12,7 +12,7 @@ from vct107_bench.studies.monitor.run import NO_LABELS
 
 
 def summarise(work: Path) -> Findings:
-    records, findings = Records(work, "monitor"), Findings()
+    records, findings = ExperimentRecords(work, "monitor"), Findings()
     for dataset in DATASETS:
         baseline = records.run(dataset, LABEL_BUDGET, method=NO_LABELS)
         gains = gains_by_budget(records.of(dataset, LABEL_BUDGET))

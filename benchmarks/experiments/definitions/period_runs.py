@@ -1,7 +1,7 @@
 """What the experiments on the thesis's chapter 4 share: their datasets, and the reading of their records.
 
 A claim about what time does to accuracy is tested on arcade, the only one of these datasets that is shown to
-age. A claim about accuracy alone must hold on each of arcade and cars that was run.
+age. A claim about accuracy alone must hold on both arcade and cars.
 """
 
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ def builds(datasets: Iterable[str]) -> tuple[str, ...]:
     return tuple(f"vct107 build {dataset}" for dataset in datasets)
 
 
-class Records:
+class ExperimentRecords:
     """The records that one experiment's commands have left."""
 
     def __init__(self, work: Path, experiment: str) -> None:

@@ -17,6 +17,9 @@ _LEADS = {
     "Its lead in points after 5 upstream classes": "fewest classes/lead",
     "After 80": "most classes/lead",
 }
+_OTHER_CROSSOVER = (
+    "The thesis finds that number for a mean over six tasks at 224 px, after 1,000 upstream classes or more."
+)
 
 CLAIMS = (
     Claim(
@@ -55,7 +58,9 @@ CLAIMS = (
     ),
     Claim(
         text="Fine-tuning a pretrained network beats training it from scratch.",
-        evidence=for_each_network("Its lead in points", {name: f"{name}/pretraining" for name in NETWORKS}),
+        evidence=for_each_network(
+            "Its lead after 40 upstream classes", {name: f"{name}/pretraining" for name in NETWORKS}
+        ),
     ),
     Claim(
         text="MobileNetV2 and ShuffleNetV2 transfer better than a ResNet with as many parameters.",
@@ -80,10 +85,12 @@ CLAIMS = (
             "With 10": "10 shots/lead",
         },
         expected=BELOW_ZERO,
+        outside_regime=_OTHER_CROSSOVER,
     ),
     Claim(
         text="With 25 images of each class, fine-tuning beats a probe.",
         evidence={"Its lead in points": "25 shots/lead"},
+        outside_regime=_OTHER_CROSSOVER,
     ),
     Claim(
         text="Fine-tuning gains most on tasks that are far from the upstream images.",

@@ -45,15 +45,16 @@ class Predictions(BaseModel):
 
     def without(self, tombstones: Tombstones) -> "Predictions":
         """Return the predictions without those for removed images."""
-        stay = [not tombstones.cover({"id": i, "owner": o}) for i, o in zip(self.id, self.owner, strict=True)]
+        images = zip(self.id, self.owner, strict=True)
+        return self.only([not tombstones.cover({"id": name, "owner": owner}) for name, owner in images])
+
+    def only(self, is_kept: list[bool]) -> "Predictions":
+        """Return the predictions for some of the images."""
 
         def kept(field: Any) -> Any:
-            is_table = isinstance(field, dict)
-            return (
-                {name: kept(column) for name, column in field.items()}
-                if is_table
-                else [*compress(field, stay)]
-            )
+            if isinstance(field, dict):
+                return {name: kept(column) for name, column in field.items()}
+            return [*compress(field, is_kept)]
 
         return Predictions(**{name: kept(field) for name, field in self})
 

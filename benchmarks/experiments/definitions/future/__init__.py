@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from experiments.claims import Claim
+from experiments.definitions.continual import OUTSIDE_REGIME
 from experiments.definitions.future.cases import CASES, NEXT_PERIOD, TWO_AHEAD, Case
 from experiments.definitions.future.findings import AIM, OUT, summarise
 from experiments.definitions.future.methods import BASELINES, CANDIDATES, METHODS, THESIS_LEARNERS
@@ -52,6 +53,7 @@ def _claim(learner: str) -> Claim:
             for case in NEXT_PERIOD
         },
         expected=(-math.inf, AIM),
+        outside_regime=OUTSIDE_REGIME.get(learner.lower(), ""),
     )
 
 

@@ -12,36 +12,36 @@ import numpy as np
 from experiments.definitions.future import protocol
 from experiments.definitions.future.cases import CASES
 from experiments.definitions.future.methods import BASELINES, CANDIDATES, METHODS
-from experiments.definitions.future.records import Records
+from experiments.definitions.future.records import CaseFiles
 from experiments.definitions.future.simulated import DRIFTS
 
 
 def choose(data: Path, out: Path) -> None:
     for name, case in CASES.items():
-        records = Records(out, name)
-        if not records.choices_path.exists():
-            records.write_choices(protocol.choose(case.read(data), case.timeline, [*METHODS]))
+        files = CaseFiles(out, name)
+        if not files.choices_path.exists():
+            files.write_choices(protocol.choose(case.read(data), case.timeline, [*METHODS]))
 
 
 def test(data: Path, out: Path) -> None:
     for name, case in CASES.items():
-        records = Records(out, name)
-        if not records.scores_path.exists():
-            images, choices = case.read(data), records.read_choices()
+        files = CaseFiles(out, name)
+        if not files.scores_path.exists():
+            images, choices = case.read(data), files.read_choices()
             scores = protocol.score_chosen(images, case.timeline, choices)
             scores[protocol.IN_HINDSIGHT] = protocol.score_in_hindsight(images, case.timeline)
             scores[protocol.WITH_NEW_LABELS] = protocol.score_with_new_labels(images, case.timeline, choices)
-            records.write_scores(scores)
+            files.write_scores(scores)
 
 
 def simulate(out: Path) -> None:
     for name, drift in DRIFTS.items():
-        records = Records(out, name)
-        if not records.scores_path.exists():
+        files = CaseFiles(out, name)
+        if not files.scores_path.exists():
             images = drift.draw(np.random.default_rng(0))
             choices = protocol.choose(images, drift.timeline, [*BASELINES, *CANDIDATES])
-            records.write_choices(choices)
-            records.write_scores(protocol.score_chosen(images, drift.timeline, choices))
+            files.write_choices(choices)
+            files.write_scores(protocol.score_chosen(images, drift.timeline, choices))
 
 
 def main() -> None:

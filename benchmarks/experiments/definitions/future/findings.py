@@ -6,7 +6,7 @@ from pathlib import Path
 from experiments.definitions.future.cases import CASES, NEXT_PERIOD
 from experiments.definitions.future.methods import BASELINES, CANDIDATES, LATEST, THESIS_LEARNERS
 from experiments.definitions.future.protocol import IN_HINDSIGHT, Choice
-from experiments.definitions.future.records import Records
+from experiments.definitions.future.records import CaseFiles
 from experiments.definitions.future.simulated import DRIFTS
 from experiments.summary import Findings, Measurement
 from vct107_bench.results.leaderboard.run_scores import RunScore
@@ -42,7 +42,7 @@ def passes(name: str, choices: Mapping[str, Choice], scores: Mapping[str, RunSco
 def summarise(work: Path) -> Findings:
     findings: Findings = {}
     for case in [*CASES, *DRIFTS]:
-        records = Records(work / OUT, case)
+        records = CaseFiles(work / OUT, case)
         choices, scores = records.read_choices(), records.read_scores()
         found = _gains(choices, scores)
         if case in CASES:

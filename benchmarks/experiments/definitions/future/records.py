@@ -12,7 +12,7 @@ from vct107_bench.results.leaderboard.run_scores import RunScore, SeedScores
 _ARRAYS = "terms", "weights", "cells", "owners"
 
 
-class Records:
+class CaseFiles:
     """The choices and the scores of one case."""
 
     def __init__(self, folder: Path, case: str) -> None:

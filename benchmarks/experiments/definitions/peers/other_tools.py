@@ -1,8 +1,9 @@
-"""The peers of `unlabelled.py`, for a Python that has nannyml and ppi-python. It reads and writes JSON."""
+"""The other tools' estimates, as a script for a Python that has them. It reads and writes JSON."""
 
 import json
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -38,10 +39,10 @@ def ppi(correct: list[float], labelled: list[float], unlabelled: list[float]) ->
     from ppi_py import ppi_mean_ci
 
     bounds = ppi_mean_ci(np.array(correct), np.array(labelled), np.array(unlabelled), alpha=0.05)
-    return np.ravel(bounds).tolist()
+    return [float(end) for end in np.ravel(bounds)]
 
 
 if __name__ == "__main__":
-    function = {"cbpe": cbpe, "ppi": ppi}[sys.argv[1]]
-    file = Path(sys.argv[2])
+    functions: dict[str, Callable[..., object]] = {"cbpe": cbpe, "ppi": ppi}
+    function, file = functions[sys.argv[1]], Path(sys.argv[2])
     file.write_text(json.dumps([function(*arguments) for arguments in json.loads(file.read_text())]))
