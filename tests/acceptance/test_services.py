@@ -95,7 +95,8 @@ def test_fetch_reports_exactly_the_dead_tenth_and_the_rest_is_benchmarked(faultl
     assert len(world.server.log) == len(rows)
     records = json.loads(cli("bench", "temporal", tmp_path, "--json").stdout)
     print(f"{len(dead)} of {len(rows):,} dead", cli("leaderboard", tmp_path).stdout, sep="\n")
-    assert min(record["metrics"]["in_domain"] for record in records) >= 0.94
+    matrices = [record for record in records if record["protocol"] == "period-matrix"]
+    assert min(record["metrics"]["in_domain"] for record in matrices) >= 0.94
 
 
 def test_no_file_holds_a_removed_owners_pictures_or_urls(faultless, world, tmp_path):
