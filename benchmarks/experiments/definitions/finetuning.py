@@ -86,7 +86,7 @@ def _rates(summary: Summary) -> Table:
 
 EXPERIMENT = Experiment(
     name="finetuning",
-    commands=(f"vct107 bench peft data/tasks --preset small --workers 1 --out {_RESULTS}",),
+    commands=(f"vct107 bench peft data/tasks --preset small --workers 2 --out {_RESULTS}",),
     summarise=summarise,
     tables={"gains": _gains, "accuracies": _accuracies, "allocations": _allocations, "rates": _rates},
     claims=CLAIMS,
