@@ -54,7 +54,7 @@ def test_the_first_screen_says_whether_where_and_what_next(pages, browser):
         box = page.locator(part).first.bounding_box()
         assert box["y"] + box["height"] < 700, part
     assert "2022-02" in page.inner_text("h1")
-    assert "“路面電車” fell" in page.inner_text("#where")
+    assert "“路面電車” was 100% right before" in page.inner_text("#where")
     assert page.locator("#next pre").first.inner_text().startswith("vct107 audit DATA --periods month --out")
 
 
