@@ -4,11 +4,10 @@ import argparse
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from experiments.definitions.label_budget.cases import PERIODS
 from experiments.definitions.peers import few_labels, no_labels
 from vct107.utils.files import write_json
 from vct107_bench.auditing.reading import read_table
-
-PERIODS = {"arcade": ["1975-1986", "1987-1992", "1993-2006"], "cars": ["1993-2002", "2006-2009", "2012"]}
 
 
 def main() -> None:

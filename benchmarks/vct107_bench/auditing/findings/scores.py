@@ -172,6 +172,7 @@ class Scores:
         return rows if classes is None else rows[np.isin(self.table.label[rows], classes)]
 
     def _training_variance(self, rows: Rows, weights: Floats) -> list[Variance]:
+        """Return what cross-validation adds to the variance of the test images, if there was any."""
         if (period := self.table.cross_validated_period) is not None:
             # The folds' models share their training images, which about doubles the variance of their mean
             # (Nadeau and Bengio, 2003).

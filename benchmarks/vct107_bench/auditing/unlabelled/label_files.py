@@ -188,6 +188,7 @@ def _is_handpicked(table: AuditTable, sample: LabelList, chosen: LabelList, row_
     is_handpicked = is_chosen & table.is_labelled & ~_is_among(table, typed_labels(sample), row_of)
     for period in np.unique(table.period[is_handpicked]):
         in_period = table.period == period
+        # Chosen images that the model has since learned are judged beside the others that it learned.
         if not table.is_trained_on[in_period & is_handpicked].all():
             in_period &= ~table.is_trained_on
         for members in (in_period, in_period & is_sampled):
