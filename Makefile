@@ -21,8 +21,9 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
+# Tests that share a costly fixture have an `xdist_group`. The others go to whichever worker is free.
 acceptance: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/pytest -m acceptance --numprocesses auto --maxprocesses 4 --dist loadfile -rfExP
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m acceptance --numprocesses auto --maxprocesses 4 --dist loadgroup -rfExP
 
 tables: $(INSTALLED)
 	$(BIN)/python -m experiments tables

@@ -23,7 +23,7 @@ from support.workspaces import (
 )
 from vct107_bench.demo.drawing import draw_sample
 
-pytestmark = pytest.mark.acceptance
+pytestmark = [pytest.mark.acceptance, pytest.mark.xdist_group("manual_commands")]
 
 TUTORIAL = ROOT / "docs" / "tutorial.md"
 BLOCKS = {

@@ -26,7 +26,7 @@ from support.workspaces import (
 )
 from vct107.workspace.release_reader import ReleaseReader
 
-pytestmark = pytest.mark.acceptance
+pytestmark = [pytest.mark.acceptance, pytest.mark.xdist_group("real_photos")]
 
 
 def workspace(root, data, **changes):

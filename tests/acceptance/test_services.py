@@ -15,7 +15,7 @@ from support.services import Flaky, World, shots_of
 from support.sources import everything_in, workspace_on
 from support.workspaces import FLOWERS_RECIPE, cli, contents, funnel, real_data, released, write_recipe
 
-pytestmark = pytest.mark.acceptance
+pytestmark = [pytest.mark.acceptance, pytest.mark.xdist_group("services")]
 
 DOWNLOAD = {"timeout_s": 8, "retries": 7, "backoff_s": 0.25, "patience_s": 120, "requests_per_second": 100}
 

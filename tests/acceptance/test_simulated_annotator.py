@@ -9,7 +9,7 @@ from scipy import stats
 
 from support import simulation
 
-pytestmark = pytest.mark.acceptance
+pytestmark = [pytest.mark.acceptance, pytest.mark.xdist_group("simulated_annotator")]
 
 SEEDS = range(1000, 1030)  # The classifier's settings were chosen on seeds 0 to 7.
 REVIEWED = "cuts and strikes, and a doubtful row"

@@ -21,7 +21,7 @@ from support.workspaces import (
 from vct107.store.packs import EmbeddingPacks
 from vct107.workspace.release_reader import ReleaseReader
 
-pytestmark = pytest.mark.acceptance
+pytestmark = [pytest.mark.acceptance, pytest.mark.xdist_group("uneven_archives")]
 
 PERIODS = {"arcade": ["1975-1986", "1987-1992", "1993-2006"], "cars": ["1993-2002", "2006-2009", "2012"]}
 

@@ -8,8 +8,10 @@ from support.workspaces import cli, cli_here, read_manifest, rejected, write_man
 from vct107_bench.demo import run as demo_run
 from vct107_bench.demo.drawing import PERIODS
 
+WHOLE = pytest.param("whole", marks=[pytest.mark.acceptance, pytest.mark.xdist_group("demo")])
 
-@pytest.fixture(scope="module", params=["a quarter", pytest.param("whole", marks=pytest.mark.acceptance)])
+
+@pytest.fixture(scope="module", params=["a quarter", WHOLE])
 def demo(request, drawn, tmp_path_factory):
     """The quick one finds its folder begun, with three of the classes in the first year and the last."""
     root = tmp_path_factory.mktemp("run") / "demo"
