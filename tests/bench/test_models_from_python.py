@@ -57,6 +57,7 @@ def test_an_update_from_folders_returns_the_accuracy_before_it(reference, tmp_pa
     result = fit(tmp_path / "new", path, period=2024)
     assert (result.new_periods, result.test_accuracy) == (["2024"], None)
     assert result.accuracy == expected < 1
+    assert load_model(path).learned_until == "2024-12"
 
 
 @pytest.mark.parametrize("kind", ["model", "adapter"])

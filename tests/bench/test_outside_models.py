@@ -317,6 +317,7 @@ def test_an_adapter_knows_what_it_learned(reference, tiny, tmp_path):
     assert {row["split"] for row, learned in zip(rows, is_learned, strict=True) if learned} == {"train"}
     assert is_learned.sum() >= 0.7 * sum(row["split"] == "train" for row in rows)  # The rest validates.
     assert classifier.learned_periods == ["2008", "2021"]
+    assert classifier.learned_until == max(row["uploaded"] for row in rows)[: len("2021-01")]
     (folder / "learned.hashes").write_bytes(b"")
     with pytest.raises(InputError, match=r"learned\.hashes is missing or damaged"):
         load_model(folder)

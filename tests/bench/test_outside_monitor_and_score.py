@@ -11,7 +11,7 @@ from support.classifiers import save_vit_classifier
 from support.studies import draw
 from support.workspaces import released
 from vct107 import InputError, open_image
-from vct107_bench import fit, monitor, score
+from vct107_bench import finetune, fit, load_model, monitor, score
 
 CLASSES = ["boat", "lamp", "tree"]
 
@@ -87,3 +87,14 @@ def test_a_folder_needs_a_reference_and_shows_the_class_that_changed(tiny, tmp_p
         monitor(redness, new, reference=old / "=class0", encoder=tiny)
     save_vit_classifier(tmp_path / "vit")
     assert "with --reference" in run("monitor", tmp_path / "vit", new, expect=2).stderr
+
+
+def test_an_adapters_reference_leaves_out_what_it_did_not_learn_of_its_period(reference, tiny, tmp_path, run):
+    adapter = finetune(reference, model=tiny, budget=800, epochs=1, out=tmp_path / "adapter").path
+    train = [
+        row["sha256"] for row in released(reference) if (row["period"], row["split"]) == ("2021", "train")
+    ]
+    learned = load_model(adapter).has_learned(train).sum()
+    assert 0 < learned < len(train)
+    said = run("monitor", adapter, reference, "--period", "2008").stderr
+    assert f" {learned} images of 2021" in said

@@ -6,6 +6,7 @@ Months are counted from January of the year 0, so that periods and dates are pla
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import date
 from itertools import pairwise
 from typing import Literal
@@ -19,6 +20,7 @@ MONTHS_IN: dict[Unit, int] = {"year": 12, "quarter": 3, "month": 1}
 _YEAR = "[12][0-9]{3}"
 _END = rf"{_YEAR}(?:-Q[1-4]|-0[1-9]|-1[0-2])?"
 _PERIOD = rf"{_YEAR}-{_YEAR}|{_END}(?:\.\.{_END})?"
+MONTH_OR_YEAR = rf"^{_YEAR}(?:-0[1-9]|-1[0-2])?$"
 
 
 def normalise_period(period: object) -> str:
@@ -37,6 +39,15 @@ def normalise_period(period: object) -> str:
         separator = ".." if ".." in text else "-"
         raise ValueError(f'{period!r} ends before it starts; write "{last}{separator}{first}"')
     return text
+
+
+def periods_among(names: Iterable[str]) -> list[str]:
+    """Return those names that are periods, each in its one spelling."""
+    periods = []
+    for name in names:
+        with suppress(ValueError):
+            periods.append(normalise_period(name))
+    return periods
 
 
 def in_order(periods: Iterable[str]) -> list[str]:
@@ -90,6 +101,17 @@ def period_name(months: range, unit: Unit) -> str:
     if first == last:
         return first
     return f"{first}-{last}" if unit == "year" else f"{first}..{last}"
+
+
+def last_month_of(period: str) -> str:
+    """Return the ISO month with which a period ends, such as `2024-09` for `2024-Q3`."""
+    return period_name(months_of(period)[-1:], "month")
+
+
+def latest_month(iso_dates: Iterable[str]) -> str | None:
+    """Return the month of the latest date. It is December if that year's dates have no months."""
+    latest = max(iso_dates, default=None)
+    return latest and last_month_of(latest[: len("2010-01")])
 
 
 def decimal_year(iso_date: str) -> float:

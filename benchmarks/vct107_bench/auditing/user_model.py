@@ -1,7 +1,6 @@
 """Running the user's own classifier on an audit's images, once for each image."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from zipfile import BadZipFile
@@ -14,7 +13,7 @@ from vct107.utils.console import count, progress
 from vct107.utils.errors import ImageError, InputError
 from vct107.utils.files import replacing
 from vct107.utils.images import open_image
-from vct107.utils.periods import months_of, months_of_date, normalise_period
+from vct107.utils.periods import months_of, months_of_date, periods_among
 from vct107_bench.auditing.reading.auto_periods import clipped
 from vct107_bench.auditing.reading.training import repeats_of
 from vct107_bench.auditing.table import AuditTable, Mask, Predictions
@@ -54,11 +53,8 @@ def run_classifier(classifier: Classifier, table: AuditTable, cache: Path) -> tu
 
 def learned_periods(classifier: Classifier) -> list[str]:
     """Return the periods that a model of `fit` or `finetune` says it has learned, up to its last image."""
-    periods = []
-    for name in classifier.learned_periods:
-        with suppress(ValueError):  # Class folders may have been learned under any name.
-            periods.append(normalise_period(name))
-    if isinstance(classifier, EmbeddingClassifier) and (month := classifier.saved.metadata.last_month):
+    periods = periods_among(classifier.learned_periods)  # Class folders may have any name.
+    if month := classifier.learned_until:
         stop = months_of_date(month).stop
         # A period that begins later was learned from other data, whose months were not recorded.
         if all(months_of(period).start < stop for period in periods):

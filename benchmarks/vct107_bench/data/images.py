@@ -79,6 +79,7 @@ class LabelledImages:
     # What a release says of its periods.
     periods: list[str] = field(default_factory=list)
     mean_dates: list[float] = field(default_factory=list)  # Of each period's images, in years.
+    last_month: str | None = None  # Of its latest image. The last period may go on after it.
     released_test: list[int] = field(default_factory=list)  # Test images first released, even if since lost.
     thin_periods: tuple[str, ...] = ()  # Those that were left out, for having too few images.
     min_counts: MinCounts = field(default_factory=MinCounts)

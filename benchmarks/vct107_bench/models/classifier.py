@@ -57,6 +57,7 @@ class Classifier(ABC):
     gives_probabilities: bool = True
     _learned = LearnedImages()
     _periods: tuple[str, ...] = ()
+    _last_month: str | None = None
 
     def predict(self, images: Iterable[ImageSource]) -> list[str]:
         """Return the predicted label of each image."""
@@ -93,6 +94,11 @@ class Classifier(ABC):
         """The periods that the model is known to have learned."""
         return list(self._periods)
 
+    @property
+    def learned_until(self) -> str | None:
+        """The month up to which the model has learned, if it is known. Its last period may go on longer."""
+        return self._last_month
+
     def _checked_scores(self, images: Iterable[ImageSource]) -> Scores:
         if isinstance(images, str | bytes | os.PathLike | Image.Image):
             raise InputError("A classifier takes a list of images. For one, write [image].")
@@ -108,6 +114,7 @@ class EmbeddingClassifier(Classifier):
         self.fingerprint = digest("fit", file_sha256(path))
         self.gives_probabilities = isinstance(self.saved.learner, Probe)
         self._learned, self._periods = self.saved.learned, tuple(self.saved.metadata.periods)
+        self._last_month = self.saved.metadata.last_month
         self._device, self.moved_backbone = device, backbone
 
     @property

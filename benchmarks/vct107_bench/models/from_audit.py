@@ -2,13 +2,14 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
 from vct107.utils.console import count, some
 from vct107.utils.errors import InputError
-from vct107.utils.periods import months_of_date
+from vct107.utils.periods import latest_month
 from vct107.utils.settings import choices
 from vct107_bench.data.label_lists import CHOSEN_FILE, read_labels
 from vct107_bench.learners.few_labels import MAX_POOL, fit_with_few
@@ -136,15 +137,12 @@ def _fitted(audit: AuditFile, rows: Rows, learner: str, device: str) -> SavedMod
 def _learn(model: SavedModel, audit: AuditFile, rows: Rows) -> None:
     metadata = audit.metadata
     periods = [metadata.periods[index] for index in np.unique(audit.period[rows])]
+    learning.record_last_month(model, periods[-1], latest_month(compress(metadata.months, audit.label >= 0)))
     model.metadata.periods += [name for name in periods if name not in model.metadata.periods]
     codes, owners = learning.class_indices(model, metadata.classes), np.array(metadata.owners)
     for batch in batches_for(model.metadata.learner, rows, audit.period):
         examples = Examples(audit.embeddings[batch], codes[audit.label[batch]], owners[batch])
         learning.learn(model, metadata.periods[audit.period[batch[0]]], examples)
-    months = [metadata.months[row] for row in rows] if metadata.months else []
-    if earlier := model.metadata.last_month:
-        months.append(earlier)
-    model.metadata.last_month = max(months, key=lambda month: months_of_date(month).stop, default=None)
     model.learned.add_files(metadata.sha256s[row] for row in rows if metadata.sha256s[row])
     # Labels from the lists may be of chosen images, which do not show how common the classes are.
     is_counted = audit.label >= 0

@@ -94,6 +94,7 @@ def update(model: SavedModel, folder: Path, period: str, device: str, backbone: 
     embeddings, labels, _ = _shuffled_without_copies(embedded.take(np.flatnonzero(is_new)))
     report += [*before.report, *learning.add_classes(model, labels)]
     examples = Examples(embeddings, learning.class_indices(model, labels), np.full(len(labels), ""))
+    learning.record_last_month(model, period)
     learning.learn(model, period, examples)
     learning.count_folder_classes(model, labels)
     model.learned.add_files(embedded.sha256s)

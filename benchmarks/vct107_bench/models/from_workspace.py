@@ -109,6 +109,7 @@ def learn_periods(
         if is_fitted:
             report += learning.add_classes(model, [dataset.classes[code] for code in np.unique(images.label)])
         codes = learning.class_indices(model, dataset.classes)[images.label]
+        learning.record_last_month(model, name, dataset.last_month)
         learning.learn(model, name, Examples(images.embeddings(), codes, owner_hashes(images)))
         if name == model.metadata.periods[-1]:
             counts = dataset.train.counts()[dataset.periods.index(name)]

@@ -12,6 +12,7 @@ from vct107.encoder.spec import EncoderSpec
 from vct107.sources.labels import case_key
 from vct107.utils.console import count, some
 from vct107.utils.errors import InputError
+from vct107.utils.periods import last_month_of, periods_among
 from vct107.utils.settings import choices
 from vct107_bench.learners import NoUpdate, Probe
 from vct107_bench.learners.registry import LEARNERS, make_learner
@@ -115,3 +116,16 @@ def learn(model: SavedModel, period: str, examples: Examples) -> None:
     model.reference = both.take(rows)
     if period not in model.metadata.periods:
         model.metadata.periods.append(period)
+
+
+def record_last_month(model: SavedModel, period: str, data_until: str | None = None) -> None:
+    """Note that the model is about to learn to the end of a period, or to the month in which its data stop.
+
+    An audit then takes the rest of an unfinished period for later images.
+    """
+    metadata = model.metadata
+    earlier = [metadata.last_month] if metadata.last_month else metadata.periods
+    months = [last_month_of(name) for name in periods_among(earlier)]
+    for end in map(last_month_of, periods_among([period])):  # Class folders may have any name.
+        months.append(min(end, data_until or end))
+    metadata.last_month = max(months, default=None)

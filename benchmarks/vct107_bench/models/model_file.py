@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, NonNegativeInt
+from pydantic import BaseModel, Field, NonNegativeInt
 
 from vct107.encoder.spec import EncoderSpec
 from vct107.maths.similarity import near_any
 from vct107.utils.errors import InputError, check_format_version
 from vct107.utils.files import replacing
+from vct107.utils.periods import MONTH_OR_YEAR
 from vct107_bench.learners import RanPAC
 from vct107_bench.learners.registry import LEARNERS, make_learner
 from vct107_bench.models import backbone_folders
@@ -45,7 +46,8 @@ class ModelMetadata(BaseModel):
     seed: int
     labels: list[str]
     periods: list[str]  # Those learned, in order.
-    last_month: str | None = None  # Of the images learned from an audit, whose last period may be unfinished.
+    # The month up to which it has learned, since its last period may be unfinished.
+    last_month: str | None = Field(None, pattern=MONTH_OR_YEAR)
     is_adapted: bool = False  # Whether `fit --chosen` gave it its present weights.
     unrecorded_periods: list[str] = []  # Those learned in format 1, of which it cannot tell every image.
     # The images of each label in the latest data, before any cap for each class. Format 1 has none.

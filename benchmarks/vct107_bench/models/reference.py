@@ -70,12 +70,21 @@ def make_reference(
     source = (
         spec.model if spec.is_precomputed else whole_path(pinned_encoder(release, options.encoder).source)
     )
-    return _as_model(_of_period(classifier, dataset, index), dataset.periods[index], spec, source)
+    earlier = _of_period(classifier, dataset, index, only_learned=not options.period)
+    return _as_model(earlier, dataset.periods[index], spec, source)
 
 
-def _of_period(classifier: Classifier, dataset: LabelledImages, index: int) -> _EarlierImages:
-    """Return a period's training images, which are also what `monitor` tests of a later one."""
-    images = dataset.train[dataset.train.period == index].shuffled()[:_MAX_IMAGES]
+def _of_period(
+    classifier: Classifier, dataset: LabelledImages, index: int, *, only_learned: bool
+) -> _EarlierImages:
+    """Return a period's training images, which are also what `monitor` tests of a later one.
+
+    `only_learned` leaves out those that joined the period after the classifier learned it.
+    """
+    images = dataset.train[dataset.train.period == index]
+    if only_learned and (is_learned := classifier.has_learned([*images.sha256])).any():
+        images = images[is_learned]
+    images = images.shuffled()[:_MAX_IMAGES]
     if not len(images):
         raise InputError(f"{dataset.periods[index]} has no training images. Name a --reference-period.")
     outputs = classifier.scores_of_table(images).argmax(axis=1)

@@ -49,6 +49,13 @@ def test_recent_rows_without_labels_get_periods_of_their_own(read, make, labelle
     assert table.period[is_recent].min() > table.period[~is_recent].max() > 0
 
 
+def test_a_model_that_stopped_within_a_year_keeps_that_year_where_dates_have_no_months(read):
+    frame = archive(months=48, rows=30)
+    frame["date"] = frame["date"].astype(str).str[:4]
+    table = read(frame, has_model=True, learned_periods=["2022", "2023-01..2023-04"])
+    assert (table.periods[:2], len(table)) == (["2022", "2023"], len(frame))
+
+
 def test_periods_may_be_a_unit_a_text_or_a_list(read):
     frame = archive(months=24)
     assert (

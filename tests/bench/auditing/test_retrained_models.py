@@ -1,6 +1,7 @@
 """Auditing the model that an audit's advice made, as later images come in."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pytest
 
 import vct107_bench
 from support.advice import class_means, drifting_table, without_last_labels
-from support.workspaces import cli_here
+from support.workspaces import build, cli_here, write_recipe
 
 MONTH = 150
 
@@ -38,6 +39,18 @@ def retrain(table, **options):
     save(table, slice(3 * MONTH))
     vct107_bench.audit("rows.csv", embeddings="vectors.npy", periods="month", out="audit")
     vct107_bench.fit("audit", "model.npz", **options)
+
+
+def build_quarters(table, months):
+    """Build the first months as a workspace of two quarters, in the folder `quarters`."""
+    save(table, slice(months * MONTH))
+    settings = {
+        "source": {"kind": "manifest", "path": "../rows.csv", "embeddings": "../vectors.npy"},
+        "label": {"mode": "trusted"},
+        "dedup": {"threshold": 1.0, "leak_threshold": 1.0},
+        "split": {"test_share": 0.4},
+    }
+    build(write_recipe(Path("quarters"), name="quarters", periods=["2020-Q1", "2020-Q2"], **settings))
 
 
 def audited(table, rows=slice(None), **options):
@@ -115,6 +128,26 @@ def test_the_rest_of_an_unfinished_period_comes_after_training():
     vct107_bench.fit("audit", "model.npz")
     found = audited(table).to_dict()
     assert (found["verdict"], found["compared_periods"][0]) == ("ageing", "2020-02..2020-03")
+
+
+def test_a_model_of_a_workspace_has_not_learned_the_rest_of_an_unfinished_period():
+    build_quarters(table := history([0, 0, 0, 0, 1, 1]), months=4)
+    vct107_bench.fit("quarters", "model.npz")
+    assert vct107_bench.load_model("model.npz").learned_until == "2020-04"
+    as_it_was = vct107_bench.audit("quarters", model="model.npz").to_dict()
+    assert [period["period"] for period in as_it_was["periods"]] == ["2020-Q1", "2020-Q2"]
+
+    build_quarters(table, months=6)
+    for report in vct107_bench.audit("quarters", model="model.npz"), audited(table):
+        assert (report.verdict, report.to_dict()["compared_periods"][0]) == ("ageing", "2020-04")
+
+
+def test_a_model_of_an_early_period_has_learned_until_that_period_ends():
+    build_quarters(history([0, 0, 0, 0]), months=4)
+    vct107_bench.fit("quarters", "model.npz", period="2020-Q1")
+    assert vct107_bench.load_model("model.npz").learned_until == "2020-03"
+    vct107_bench.fit("quarters", "model.npz", period="2020-Q2")
+    assert vct107_bench.load_model("model.npz").learned_until == "2020-04"
 
 
 def test_a_few_corrected_labels_do_not_switch_the_alarm_off():

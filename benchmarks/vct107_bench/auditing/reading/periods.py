@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from vct107.maths.auto_periods import whole_units
 from vct107.utils.errors import InputError
-from vct107.utils.periods import MONTHS_IN, Calendar, months_of, months_of_date, period_name
+from vct107.utils.periods import MONTHS_IN, Calendar, last_month_of, months_of, months_of_date
 from vct107_bench.auditing.dates import Dates
 from vct107_bench.auditing.reading.auto_periods import (
     Counts,
@@ -43,11 +43,13 @@ def find_periods(
         periods = asked
     elif asked in MONTHS_IN:
         periods = whole_units(counts, asked)
+    elif learned and cut is None:
+        after_learning = _month_after(last_month_of(learned[-1]), counts)
+        if own and not _has_images_across(own, after_learning, counts):
+            return own
+        return periods_around(_extended_to(learned, after_learning), counts, after_learning)
     elif own and (cut is None or _is_cut_between(own, cut)):
         periods = own
-    elif learned and cut is None:
-        end = period_name(months_of(learned[-1])[-1:], "month")
-        return periods_around(learned, counts, _month_after(end, counts))
     else:
         return automatic_periods(counts, cut, is_log)
     return _joined_up_to(periods, cut) if needs_probe and cut else periods
@@ -97,6 +99,18 @@ def _is_cut_between(periods: list[str], cut: int) -> bool:
         not any(span.start < cut < span.stop for span in spans)
         and sum(span.start >= cut for span in spans) > 1
     )
+
+
+def _has_images_across(periods: list[str], cut: int, counts: Counts) -> bool:
+    """Tell whether a period that began before the month `cut` has images from that month on."""
+    stops = [months.stop for months in map(months_of, periods) if months.start < cut]
+    return any(cut <= months_of_date(date).start < max(stops, default=cut) for _, date in counts)
+
+
+def _extended_to(periods: Sequence[str], cut: int) -> list[str]:
+    """Extend the last period to the month `cut`, which is later where dates are only years."""
+    last = months_of(periods[-1])
+    return [*periods[:-1], name_of(range(last.start, cut)) if last.stop < cut else periods[-1]]
 
 
 def _joined_up_to(periods: list[str], cut: int) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 from vct107.sources.dates import ORDERS, DateOrder, needs_order, read_date
 from vct107.utils.console import count
 from vct107.utils.errors import InputError
-from vct107.utils.periods import months_of, normalise_period, period_name
+from vct107.utils.periods import last_month_of, normalise_period
 from vct107_bench.auditing.table import AuditTable, Mask
 from vct107_bench.auditing.text_column import TextColumn
 
@@ -17,7 +17,7 @@ def read_trained_until(until: str | int | date, date_order: DateOrder | None = N
     """Return the ISO month, day or time with which a period or a date ends."""
     text = str(until).strip()
     try:
-        return period_name(months_of(normalise_period(text))[-1:], "month")
+        return last_month_of(normalise_period(text))
     except ValueError:
         pass  # It is no period, and may be a date.
     advice = "Write a year, a month, a quarter or a day, as in 2023, 2023-06, 2023-Q2 or 2023-06-30."

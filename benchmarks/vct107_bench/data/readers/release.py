@@ -18,7 +18,7 @@ from vct107.store.cell import stream_digest
 from vct107.utils.console import notice, shell_word
 from vct107.utils.errors import InputError
 from vct107.utils.files import digest
-from vct107.utils.periods import decimal_year
+from vct107.utils.periods import decimal_year, latest_month
 from vct107.utils.scratch import Scratch
 from vct107.workspace.release_index import SPLITS, Release
 from vct107.workspace.release_reader import ReleaseReader
@@ -74,6 +74,7 @@ def read_release(built: ReleaseReader) -> LabelledImages:
         embedder=Embedder(built.encoder, lambda images: built.embeddings(store.keys(images.row))),
         periods=periods,
         mean_dates=reader.mean_dates(),
+        last_month=reader.last_month(),
         released_test=_first_released_test_counts(built, periods),
         release_id=release.id,
         release_hash=digest(digests),
@@ -147,6 +148,9 @@ class _RowReader:
 
     def mean_dates(self) -> list[float]:
         return [sum(decimal_year(day) * n for day, n in days.items()) / days.total() for days in self._days]
+
+    def last_month(self) -> str | None:
+        return latest_month(self._days[-1])
 
     def _add(self, table: pa.Table, period: int) -> None:
         self.texts.add(table)

@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from vct107.encoder.devices import find_device
 from vct107.utils.errors import InputError, check_format_version
 from vct107.utils.files import digest, file_sha256, write_bytes
+from vct107.utils.periods import MONTH_OR_YEAR, last_month_of
 from vct107_bench.data.images import LabelledImages
 from vct107_bench.models import backbone_folders
 from vct107_bench.models.classifier import Classifier, batches
@@ -113,6 +114,7 @@ class AdapterMetadata(BaseModel):
     periods: list[str] = []
     learned_sha256: str | None = None
     # Adapters of earlier versions have none of these.
+    last_month: str | None = Field(None, pattern=MONTH_OR_YEAR)  # Its last period may go on after it.
     history: list[Epoch] = []
     probe: ProbeScores | None = None
     by_class: ClassCounts | None = None
@@ -193,6 +195,8 @@ def save(
     write_bytes(folder / _LEARNED_FILE, learned.hashes.astype("<u8").tobytes())
     metadata.learned_sha256 = file_sha256(folder / _LEARNED_FILE)
     metadata.periods = [name for index, name in enumerate(train.periods) if index in train.period]
+    if train.last_month:
+        metadata.last_month = min(train.last_month, last_month_of(metadata.periods[-1]))
     metadata.weights_sha256 = file_sha256(folder / _WEIGHTS)
     metadata.write(folder)
 
@@ -209,6 +213,7 @@ class AdapterClassifier(Classifier):
             raise InputError(f"The training of {folder} has not ended. Run its `vct107 finetune` again.")
         metadata.check_files(folder)
         self._learned, self._periods = metadata.learned_images(folder), tuple(metadata.periods)
+        self._last_month = metadata.last_month
         files = [file_sha256(folder / name) for name in (_WEIGHTS, _CONFIG)]
         self.fingerprint = digest("adapter", files, metadata.revision, metadata.settings["size"])
         self.pretrained = pretrained = training.Pretrained(
