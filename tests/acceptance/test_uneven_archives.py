@@ -47,7 +47,7 @@ def archives(tmp_path_factory):
 def with_listed_periods(archives, name, root):
     """Without the release and its ledger, so that the split is drawn as at a first build."""
     shutil.copytree(archives[name], root, ignore=shutil.ignore_patterns("release", "ledger", "export.json"))
-    cli("build", write_recipe(root, periods=PERIODS[name]))
+    cli("build", write_recipe(root, periods=PERIODS[name]), "--accept-loss")
     return root
 
 
