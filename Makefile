@@ -27,6 +27,7 @@ acceptance: $(INSTALLED)
 
 tables: $(INSTALLED)
 	$(BIN)/python -m experiments tables
+	PYTHONPATH=tests $(BIN)/python -m calibration
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,1 +1,1 @@
-"""Simulate every interval, p-value and verdict. `python -m calibration [MODULE...]` prints the table."""
+"""Simulate every interval, p-value and verdict. `python -m calibration MODULE` writes the tables."""

@@ -77,6 +77,10 @@ class Simulation(NamedTuple):
     quick_trials: int = 40  # For `make test`, where it should take about a second. 0 leaves it out.
     known_miss: str = ""  # Why it is expected to miss a bound. It fails once it no longer does.
 
+    @property
+    def name(self):
+        return f"{self.subject}: {self.case}"
+
     def rates(self, trials):
         outcomes = [self.trial(np.random.default_rng([2024, index])) for index in range(trials)]
         rates = []
@@ -86,8 +90,12 @@ class Simulation(NamedTuple):
         return rates
 
 
+def all_modules():
+    found = pkgutil.iter_modules([Path(__file__).parents[1] / "calibration"])
+    return [module.name for module in found if not module.name.startswith(("_", "test_"))]
+
+
 def all_simulations(modules=()):
     """Return the simulations of some modules of `tests/calibration/`, or of all."""
-    found = pkgutil.iter_modules([Path(__file__).parents[1] / "calibration"])
-    names = modules or [module.name for module in found if not module.name.startswith(("_", "test_"))]
+    names = modules or all_modules()
     return [each for name in names for each in importlib.import_module(f"calibration.{name}").SIMULATIONS]
