@@ -36,15 +36,15 @@ def _content(experiment: Experiment, part: str) -> str:
     summary = Summary.read(experiment.name)
     if part == "claims":
         rows = [claim.row(summary) for claim in experiment.claims]
-        return _markdown(Table(["Claim", "Verdict", "Evidence"], rows, left=3))
+        return markdown(Table(["Claim", "Verdict", "Evidence"], rows, left=3))
     if part == "commands":
         commands = "\n".join(["```sh", *(summary or experiment).commands, "```"])
         return f"{commands}\n\nProcessor: {summary.processor}." if summary else commands
     lay_out = experiment.tables[part]
-    return _markdown(lay_out(summary)) if summary else "This experiment has not been run."
+    return markdown(lay_out(summary)) if summary else "This experiment has not been run."
 
 
-def _markdown(table: Table) -> str:
+def markdown(table: Table) -> str:
     """Return a table whose cells are Markdown already, with proper minus signs."""
     alignments = ["---" if column < table.left else "--:" for column in range(len(table.header))]
     header, *rows = [f"| {' | '.join(cells)} |" for cells in (table.header, *table.rows)]

@@ -10,7 +10,9 @@ import json
 import re
 from pathlib import Path
 
+from experiments.pages import markdown
 from support.calibration import FULL_TRIALS, Rate, all_simulations
+from vct107_bench.results.blocks import Table
 
 PAGE = Path(__file__).parents[2] / "docs" / "reference" / "statistics.md"
 BLOCK = re.compile(r"(?s)<!-- calibration: (?P<modules>[\w ]+) -->\n.*?<!-- end -->")
@@ -50,13 +52,13 @@ def filled(page):
 
 
 def _table(modules):
-    lines, previous = ["| What | Case | Measured |", "|---|---|---|"], None
+    rows, previous = [], None
     for module in modules.split():
         for simulation, rates in stored_rates(module):
-            first_cell = "| |" if simulation.subject == previous else f"| {simulation.subject} |"
-            lines.append(f"{first_cell} {simulation.case} | {'; '.join(map(_measured, rates))} |")
+            subject = "" if simulation.subject == previous else simulation.subject
+            rows.append([subject, simulation.case, "; ".join(map(_measured, rates))])
             previous = simulation.subject
-    return "\n".join(lines)
+    return markdown(Table(["What", "Case", "Measured"], rows, left=3))
 
 
 def _measured(rate):

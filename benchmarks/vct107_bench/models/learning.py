@@ -126,6 +126,7 @@ def record_last_month(model: SavedModel, period: str, data_until: str | None = N
     metadata = model.metadata
     earlier = [metadata.last_month] if metadata.last_month else metadata.periods
     months = [last_month_of(name) for name in periods_among(earlier)]
-    for end in map(last_month_of, periods_among([period])):  # Class folders may have any name.
+    if as_period := periods_among([period]):  # Class folders may have any name.
+        end = last_month_of(as_period[0])
         months.append(min(end, data_until or end))
     metadata.last_month = max(months, default=None)

@@ -79,7 +79,8 @@ def _of_period(
 ) -> _EarlierImages:
     """Return a period's training images, which are also what `monitor` tests of a later one.
 
-    `only_learned` leaves out those that joined the period after the classifier learned it.
+    `only_learned` keeps those that the classifier has learned, since the others may have joined the period
+    later. That also leaves out the images that an adapter kept for validation.
     """
     images = dataset.train[dataset.train.period == index]
     if only_learned and (is_learned := classifier.has_learned([*images.sha256])).any():
