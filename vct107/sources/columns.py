@@ -146,7 +146,8 @@ class ColumnRules:
         return [("label",), ("uploaded",), _LOCATIONS] if self.needs_images else [("label",), ("uploaded",)]
 
     def _add_usual_names(self, options: dict[str, list[str]], free: list[str], columns: Columns) -> None:
-        # A table that has our own names for all that is needed is never refused over another column.
+        # A table with our own names for all that is needed can do without a second location or an unclear id.
+        # An unclear owner or split is never passed over, since that would leak between training and test.
         has_location = any(options[role] for role in _LOCATIONS)
         has_our_names = not self.named and has_location and bool(options["label"] and options["uploaded"])
         for role in self.usual_names:
@@ -156,7 +157,7 @@ class ColumnRules:
             found = _by_usual_name(self.usual_names[role], free)
             if not found or (is_optional and self.from_format_1):
                 continue
-            if has_our_names and (role in _LOCATIONS or len(found) > 1):
+            if has_our_names and (role in _LOCATIONS or (role == "id" and len(found) > 1)):
                 columns.passed_over[role] = found
             else:
                 options[role] = found

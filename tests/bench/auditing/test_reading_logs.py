@@ -283,6 +283,11 @@ def test_dates_whose_day_could_be_the_month_need_an_order(read, log):
             "--column predicted=pred",
         ),
         (lambda log: log.assign(year=1999), {}, "--column uploaded=date"),
+        (
+            lambda log: log.rename(columns={"date": "uploaded"}).assign(path="a.jpg", author="a", artist="b"),
+            {},
+            "--column owner=author",
+        ),
         (lambda log: log.assign(predicted=None), {}, "no answer"),
         (lambda log: log.assign(date="13/13/2022"), {}, "cannot be read"),
         (lambda log: log.assign(date="01/02/03"), {}, "set --date-order"),

@@ -51,6 +51,8 @@ def test_usual_names_are_understood_and_ours_win(tmp_path, header, row):
         ("path,label,date,year", "a.jpg,cat,2010,1993", {"uploaded": "date"}),
         ("path,class,species,date", "a.jpg,Mammalia,cat,2010", {"label": "class"}),
         ("path,label,date,author,artist", "a.jpg,cat,2010,a,b", {"owner": "author"}),
+        (f"{OURS},author,artist", "cat,2010,a.jpg,a,b", {"owner": "author"}),
+        (f"{OURS},subset,partition", "cat,2010,a.jpg,train,test", {"split": "subset"}),
         ("path,label,FileModifyDate", "a.jpg,cat,2010", {"uploaded": "..."}),
         ("Bild,Art,Tag", "a.jpg,cat,2010", {"label": "...", "uploaded": "...", "path": "..."}),
     ],
@@ -80,17 +82,22 @@ def test_a_mapping_the_wrong_way_round_is_refused_in_the_recipe(tmp_path):
         read_recipe(tmp_path / "vct107.toml")
 
 
-def test_a_table_with_our_names_is_read_as_ever_whatever_else_it_has(tmp_path, capsys):
+def test_a_table_with_our_names_needs_no_other_location_id_or_split(tmp_path, capsys):
     [photo] = read(
-        tmp_path, "label,uploaded,url,file_name,author,artist,set", "a,2010,http://h/a,a.jpg,x,y,B"
+        tmp_path, "label,uploaded,url,file_name,image_id,photo_id,set", "a,2010,http://h/a,a.jpg,x,y,B"
     )
-    assert (photo.path, photo.url, photo.owner, photo.released_side) == (None, "http://h/a", None, None)
-    assert list(json.loads(photo.other_columns)) == ["file_name", "author", "artist", "set"]
+    [bare] = read(tmp_path, "label,uploaded,url", "a,2010,http://h/a")
+    assert (photo.path, photo.url, photo.id, photo.released_side) == (None, "http://h/a", bare.id, None)
+    assert list(json.loads(photo.other_columns)) == ["file_name", "image_id", "photo_id", "set"]
     assert 'path = "file_name"' in capsys.readouterr().err
 
 
 def test_a_workspace_of_format_1_keeps_its_classes_owners_and_ids(tmp_path):
-    lines = [f"{OURS},author,split,id", "Tram,2010,a,me,fold 1,1.01E+10", "tram,2010,b,me,test,1.01E+10"]
+    lines = [
+        f"{OURS},author,artist,split,id",
+        "Tram,2010,a,me,you,fold 1,1.01E+10",
+        "tram,2010,b,me,you,test,1.01E+10",
+    ]
     photos = read(tmp_path, *lines, request=Request(tmp_path, from_format_1=True))
     assert [(p.label, p.id, p.owner, p.released_side) for p in photos] == [
         ("Tram", "1.01E+10", None, None),

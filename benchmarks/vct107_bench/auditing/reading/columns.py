@@ -66,8 +66,6 @@ def match_columns(
     # Whether the rows have enough to audit is judged later, since embeddings may lie beside the table.
     rules = AuditColumnRules(_named_roles(options.columns), needs_images=False)
     columns = rules.match(headings, image_headings)
-    if "predicted" in columns.passed_over:
-        columns.unsettled["predicted"] = columns.passed_over.pop("predicted")
     if options.has_model:
         columns.unsettled.pop("predicted", None)
     if "predicted" not in columns.headings:
