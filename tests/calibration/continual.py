@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 
 from calibration._archives import archive
-from support.calibration import Simulation, coverage, covers, false_alarms, power
+from support.calibration import Check, Simulation, coverage, covers, false_alarms, power
 from vct107_bench.learners import NoUpdate
 from vct107_bench.learners.registry import LearnerSpec
 from vct107_bench.results.records import grouped
@@ -93,6 +93,24 @@ def with_drift(rng):
     }
 
 
+def gain_on_new_images(rng, test_owners):
+    dataset = archive(rng, [[30] * 3] * 3, drift=1.0, test_owners=test_owners, world=np.random.default_rng(0))
+    no_update, means = runs_of(dataset, [NO_UPDATE, MEANS])
+    return gain_from_drift([means], no_update)
+
+
+@cache
+def mean_gain_over_training_sets():
+    return np.mean([gain_on_new_images(np.random.default_rng(seed), 100).value for seed in range(200)])
+
+
+def with_other_training_images(rng):
+    """The interval takes the training images as given. This measures what that leaves out."""
+    return {
+        _OVER_TRAINING_SETS: covers(gain_on_new_images(rng, 25).interval(), mean_gain_over_training_sets())
+    }
+
+
 def best_of_seven(rng):
     """Seven learners are as good as no update but for luck. Then one that learns replaces the last."""
     dataset = archive(rng, [[40, 20, 8]] * 2, drift=1.5, test_owners=40, world=np.random.default_rng(0))
@@ -139,6 +157,7 @@ _WITHOUT_DRIFT = {
     "owners of 2 images, and later of 5": {"owners": [[6] * 3] * 2, "images_each": [2, 5]},
 }
 _FROM_DRIFT = "`bench continual`: the gain from drift"
+_OVER_TRAINING_SETS = "holds the mean over training sets, which it does not claim to, in"
 
 SIMULATIONS = [
     *(
@@ -156,6 +175,13 @@ SIMULATIONS = [
         "drift; other test owners and seeds",
         with_drift,
         [coverage(), power(0.8)],
+        quick_trials=0,
+    ),
+    Simulation(
+        _FROM_DRIFT,
+        "drift; other training images too",
+        with_other_training_images,
+        [Check(_OVER_TRAINING_SETS, at_least=0.6)],
         quick_trials=0,
     ),
     Simulation(
