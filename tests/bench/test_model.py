@@ -109,6 +109,9 @@ def test_a_folder_of_the_wrong_kind_is_named_as_such(built, tmp_path, run):
     assert "no file laid out as label/image" in run("fit", pictures / "boat", model, expect=2).stderr
     shutil.copytree(pictures / "boat", tmp_path / "split" / "train" / "boat")
     assert "splits, not classes" in run("fit", tmp_path / "split", model, expect=2).stderr
+    for name in ("eval", "unsorted"):
+        shutil.copytree(pictures / "boat", tmp_path / "split" / name / "boat")
+        assert "splits, not classes" in run("fit", tmp_path / "split", model, expect=2).stderr
     assert "needs two" in run("fit", tmp_path / "split" / "train", model, expect=2).stderr
     assert "is a workspace" in run("predict", model, built, expect=2).stderr
     assert "is no adapter, and no model" in run("monitor", tmp_path, pictures, expect=2).stderr

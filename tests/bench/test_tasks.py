@@ -54,7 +54,13 @@ def test_class_folders_are_split_by_class_without_copies_or_clutter(tmp_path, ca
 
 @pytest.mark.parametrize(
     ("others", "expected"),
-    [([], [14, 2, 4]), (["Test"], [16, 4, 6]), (["val"], [16, 4, 6]), (["valid", "test"], [20, 6, 6])],
+    [
+        ([], [14, 2, 4]),
+        (["Test"], [16, 4, 6]),
+        (["val"], [16, 4, 6]),
+        (["valid", "test"], [20, 6, 6]),
+        (["eval"], [16, 4, 6]),
+    ],
 )
 def test_given_splits_stand(others, expected, tmp_path):
     fill(tmp_path / "train", "ab", 10)
@@ -135,6 +141,47 @@ def test_a_hugging_face_dataset_with_two_label_columns_and_a_hidden_test_split(f
     assert len(read_images(str(tmp_path), "coarse").test) == 6
     with pytest.raises(vct107.InputError, match="Did you mean coarse"):
         read_images(str(tmp_path), "course")
+
+
+def saved_dataset(folder, **columns):
+    images = [{"bytes": picture(n)} for n in range(40)]
+    table = datasets.Dataset.from_dict({"image": images, "label": ["a", "b"] * 20, **columns})
+    table.cast_column("image", datasets.Image()).save_to_disk(folder)
+    return str(folder)
+
+
+@pytest.mark.parametrize("heading", ["owner", "Owner", "photographer"])
+def test_a_datasets_owners_stay_on_one_side_under_any_usual_name(heading, tmp_path):
+    owners = [f"{name} {row // 4}" for row, name in enumerate(["Ann", "Ann", "ann", "ann"] * 10)]
+    task = read_images(saved_dataset(tmp_path, **{heading: owners}))
+    trained, tested = ({int(id[6:]) // 4 for id in part.id} for part in (task.train, task.test))
+    assert len(tested) == 2
+    assert not trained & tested
+
+
+def test_a_datasets_column_of_splits_is_obeyed(tmp_path):
+    task = read_images(saved_dataset(tmp_path, split=["train"] * 28 + ["eval"] * 12))
+    assert sorted(task.test.id) == [f"train/{row}" for row in range(28, 40)]
+
+
+@pytest.mark.parametrize(
+    ("columns", "reason"),
+    [
+        ({"author": ["a"] * 40, "artist": ["b"] * 40}, "could each hold the owner"),
+        ({"subset": ["train"] * 39 + ["trian"]}, "'trian' in the column subset"),
+    ],
+)
+def test_a_dataset_with_unclear_owners_or_splits_is_refused(columns, reason, tmp_path):
+    with pytest.raises(vct107.InputError, match=reason):
+        read_images(saved_dataset(tmp_path, **columns))
+
+
+def test_a_test_folder_may_spell_a_class_in_another_case(tmp_path):
+    fill(tmp_path / "train", ["cat", "cardigan", "Cardigan"], 5)
+    fill(tmp_path / "test", ["Cat", "cardigan", "Cardigan"], 2, 1000)
+    task = read_images(str(tmp_path))
+    assert task.classes == ["Cardigan", "cardigan", "cat"]
+    assert sorted(task.test.label) == [0, 0, 1, 1, 2, 2]
 
 
 def test_a_workspace_keeps_its_test_set(reference):

@@ -34,7 +34,7 @@ _REQUIRED_ROLE_MEANINGS = {
     "url": "its URL",
 }
 
-# Names are compared without case or punctuation. A role's second list counts only if its first has no match.
+# Names are compared without case or punctuation. A role's list counts only if no earlier one has a match.
 # Left out on purpose: `camera` and `site` are no owners, and a file's own times do not date its image.
 USUAL_NAMES: Mapping[str, Sequence[str]] = {
     "label": (
@@ -56,7 +56,12 @@ USUAL_NAMES: Mapping[str, Sequence[str]] = {
     ),
     "url": ("image_url img_url photo_url picture_url download_url file_url image_link", ""),
     "id": ("image_id img_id photo_id picture_id", "uuid"),
-    "owner": ("author photographer artist creator uploader owner_id owner_name", "user user_id user_name"),
+    "owner": (
+        "author photographer artist creator uploader owner_id owner_name",
+        "author_id photographer_id artist_id creator_id uploader_id",
+        "author_name photographer_name artist_name creator_name uploader_name",
+        "user user_id user_name",
+    ),
     "split": ("split_name data_split dataset_split", "subset partition set"),
 }
 # exiftool writes all of these. The first is the one that its users mean.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from vct107.sources.dataset_card import CARD_FILE, read_card
 from vct107.sources.local_files import stamp_of, walk
-from vct107.sources.splits import SPLITS, split_named
+from vct107.sources.splits import SPLITS, split_in_name
 from vct107.utils.errors import InputError
 from vct107.utils.files import read_json
 
@@ -149,6 +149,4 @@ def _split_in(path: str) -> str:
 
 
 def _standard_split_name(name: str) -> str:
-    """Return the split that is a word of a name such as `ood_test` or `train2017`, or else the name."""
-    splits = {split_named(word) for word in re.findall(r"[a-z]+", name.lower())} - {None}
-    return str(splits.pop()) if len(splits) == 1 else name
+    return split_in_name(name) or name

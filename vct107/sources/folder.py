@@ -13,7 +13,7 @@ from vct107.sources.base import FileSource, Photo, Request, id_of
 from vct107.sources.folder_dates import Dated, date_of, is_dated
 from vct107.sources.labels import class_names
 from vct107.sources.local_files import stamp_of, walk, workspace_folders
-from vct107.sources.splits import sides_of, split_named
+from vct107.sources.splits import sides_of, split_in_name, split_named
 from vct107.utils.console import count, notice, some
 from vct107.utils.errors import InputError
 from vct107.utils.settings import clean_text
@@ -95,7 +95,8 @@ class _Layout:
                 f"The folders of {image_root} are dates, such as {min(outer)!r}, where classes should be. "
                 "Put the class first, as in cat/2010/a.jpg, or list the images in a table."
             )
-        splits = {name for name in outer if split_named(name)}
+        split_of = _splits_among(outer)
+        splits = set(split_of)
         in_splits = {prefix[1] for prefix in file_counts if len(prefix) == 2 and prefix[0] in splits}
         if not in_splits or any(map(is_dated, in_splits)):  # Then `train` is a class, as beside `bus`.
             splits = set()
@@ -106,7 +107,8 @@ class _Layout:
                 "Move that out, or rename the classes that are named like splits."
             )
         self._has_splits = splits == outer and (len(splits) > 1 or len(in_splits) > 1)
-        self._side_of = sides_of(outer, request) if self._has_splits and len(splits) > 1 else {}
+        sides = sides_of(split_of.values(), request) if self._has_splits and len(splits) > 1 else {}
+        self._side_of = {name: sides.get(split) for name, split in split_of.items()}
         labels: Counter[str] = Counter()
         for prefix, files in file_counts.items():
             if folders := self._below_split(list(prefix)):
@@ -140,6 +142,18 @@ class _Layout:
 
     def _below_split(self, folders: list[str]) -> list[str]:
         return folders[1:] if self._has_splits else folders
+
+
+def _splits_among(folders: set[str]) -> dict[str, str]:
+    """Return the split of each folder that is named for one.
+
+    A mere word, as in `seg_train`, counts only if all folders have one, and not all the same. So the
+    classes `steam train` and `freight train` stay classes.
+    """
+    by_word = {name: split for name in folders if (split := split_in_name(name))}
+    if by_word.keys() == folders and len(set(by_word.values())) > 1:
+        return by_word
+    return {name: split for name, split in by_word.items() if split_named(name)}
 
 
 def files_in(folder: Path, excluded: set[Path]) -> Iterator[Path]:

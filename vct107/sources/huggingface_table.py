@@ -112,9 +112,8 @@ class _ImageCells:
 
 
 def holds_splits(folder: Path) -> bool:
-    """Tell whether a folder's subfolders are all named for splits. One `train` may be a class."""
-    names = [path.name for path in folder.glob("[!.]*/")]
-    return len(names) > 1 and all(map(split_named, names))
+    """Tell whether a folder has subfolders for several splits. One `train` may be a class."""
+    return len({split_named(path.name) for path in folder.glob("[!.]*/")} - {None}) > 1
 
 
 def read_embedded(folder: Path, path: re.Match[str], max_megabytes: float) -> bytes:

@@ -1,5 +1,6 @@
 """Map the splits that a dataset's makers gave it to our two sides, train and test."""
 
+import re
 from collections.abc import Iterable
 
 from vct107.sources.base import Request
@@ -17,6 +18,12 @@ SPLITS = tuple(_SPELLINGS)
 def split_named(name: str) -> str | None:
     """Return "train", "validation" or "test" for one of its usual spellings, and otherwise None."""
     return _SPLIT_OF.get("".join(c for c in name.lower() if c not in " -_").removesuffix("set"))
+
+
+def split_in_name(name: str) -> str | None:
+    """Return the split that a name stands for, also as one of its words, as in `seg_test` or `train2017`."""
+    splits = {split_named(word) for word in re.findall("[a-z]+", name.lower())} - {None}
+    return splits.pop() if len(splits) == 1 else split_named(name)
 
 
 def sides_of(names: Iterable[str], request: Request) -> dict[str, str]:

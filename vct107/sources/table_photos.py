@@ -17,6 +17,7 @@ from vct107.sources.dates import DateOrder
 from vct107.sources.embeddings import EmbeddingHashes
 from vct107.sources.labels import class_names
 from vct107.sources.local_files import find_path, stamp_of
+from vct107.sources.owners import OwnerSpellings
 from vct107.sources.splits import sides_of, split_named
 from vct107.sources.tables.base import EmbeddedImage, Record, Table, as_text, column_name, unique_headings
 from vct107.utils.console import count, notice, some
@@ -69,6 +70,7 @@ class TablePhotos:
         years = [heading for heading in self._other_headings() if column_name(heading) == "year"]
         self._year_heading = years[0] if years and "uploaded" in columns.guessed else None
         self._new_ids: Counter[str] = Counter()  # By what was wrong with the given one.
+        self._owners = OwnerSpellings()
         self._too_long: set[str] = set()
         self._footers: set[str] = set()
 
@@ -170,7 +172,8 @@ class TablePhotos:
     def _sides(self, splits: dict[str, str]) -> dict[str, str]:
         """Return "train" or "test" for each name of a split, or nothing if the table has no usable split."""
         unknown = [name for name in splits if not split_named(name)]
-        if unknown and "split" in self._columns.guessed:  # A column named `set` may hold anything.
+        # A column named `set` may hold anything.
+        if unknown and len(unknown) == len(splits) and "split" in self._columns.guessed:
             del self._headings["split"]
             return {}
         if len(splits) == 1 and "split" not in self._headings:
@@ -210,6 +213,10 @@ class TablePhotos:
             self._new_ids["a spreadsheet rounded" if is_rounded else "an earlier image has"] += 1
         return id_of(row.values["path"]) if "path" in row.values else digest(self._image_identity(index, row))
 
+    def _owner(self, row: _Row) -> str | None:
+        owner = row.values.get("owner")
+        return self._owners.settled(owner) if owner and not self._request.from_format_1 else owner
+
     def _photo(self, index: int, row: _Row) -> Photo:
         record, values, image = row
         year = self._table.text(record, self._year_heading) if self._year_heading else ""
@@ -233,7 +240,7 @@ class TablePhotos:
             path=path,
             stamp=stamp,
             url=values.get("url"),
-            owner=values.get("owner"),
+            owner=self._owner(row),
             topic=values.get("topic"),
             license=values.get("license"),
             page_url=values.get("page_url"),

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vct107.encoder.spec import DEFAULT_MODEL
+from vct107.sources.splits import split_in_name, split_named
 from vct107.utils.console import count, notice, shell_word, some
 from vct107.utils.errors import InputError
 from vct107.utils.files import whole_path
 from vct107.utils.settings import clean_text
-from vct107_bench.data.readers.folders import split_of
 from vct107_bench.data.sampling import draw_rows
 from vct107_bench.learners.period_probe import Labelled, best_probe
 from vct107_bench.learners.registry import make_learner
@@ -132,9 +132,10 @@ def _labels_by_path(folder: Path) -> dict[Path, str]:
         raise InputError(f"{folder} is no workspace, and holds no file laid out as label/image.")
     tops = {parts[0] for parts in parts_of.values() if len(parts) > 1}
     nested = sorted(
-        {parts[0] for parts in parts_of.values() if len(parts) > 2 and split_of(parts[0]) == "train"}
+        {parts[0] for parts in parts_of.values() if len(parts) > 2 and split_in_name(parts[0]) == "train"}
     )
-    if nested and all(map(split_of, tops)):
+    has_held_out = any(split_named(top) in ("validation", "test") for top in tops)
+    if nested and (has_held_out or all(map(split_in_name, tops))):
         raise InputError(f"{folder} holds splits, not classes. Name {shell_word(folder / nested[0])}.")
     if unlabelled := len(parts_of) - len(label_of):
         notice(f"Passed over {count(unlabelled, 'file')} in no label's folder.")

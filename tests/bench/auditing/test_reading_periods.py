@@ -117,9 +117,35 @@ def test_own_test_rows_are_scored_unless_the_model_knows_an_owner_who_does_not_g
     log.loc[:3, "split"] = "test"
     log.loc[:5, "owner"] = ["stranger", "visitor", "camera", None, "visitor", "camera"]
     log.loc[log.index[-1], "owner"] = "camera"
-    for until, n_early in (("2022-02", 120), (None, 60)):
-        table = read(log, trained_until=until)
-        assert np.flatnonzero(table.is_trained_on).tolist() == [1, *range(4, n_early)]
+    table = read(log, trained_until="2022-02")
+    assert np.flatnonzero(table.is_trained_on).tolist() == [1, *range(4, 120)]
+    log.loc[60:, "split"] = None
+    assert np.flatnonzero(read(log).is_trained_on).tolist() == [1, *range(4, 60)]
+
+
+def test_training_rows_in_every_period_need_the_end_of_training(read):
+    log = monthly_log().assign(split=["train", "train", "test"] * 120)
+    with pytest.raises(InputError, match=r"goes on into its last period, 2022-06.*--trained-until"):
+        read(log)
+    assert not read(log, trained_until="2021").is_trained_on.any()
+
+
+def test_one_odd_value_does_not_hide_a_split(read):
+    log = monthly_log().assign(subset=["train"] * 60 + ["test"] * 299 + ["unused"])
+    assert read(log).is_trained_on.tolist() == [True] * 60 + [False] * 300
+
+
+@pytest.mark.parametrize("names", [("train_v1", "test"), ("0", "1")])
+def test_splits_that_may_stand_for_training_are_refused(read, names):
+    log = monthly_log().assign(split=[names[0]] * 60 + [names[1]] * 300)
+    with pytest.raises(InputError, match=f"the split '{names[0]}' is not train.*--column split="):
+        read(log)
+    assert not read(log, columns={"split": ""}).is_trained_on.any()
+
+
+def test_an_owner_has_one_spelling(read):
+    owners = [f"{name} {row // 3}" for row, name in enumerate(["Ann Lee", "ann lee", "ANN  LEE"] * 120)]
+    assert len(read(monthly_log().assign(owner=owners)).owner.distinct) == 120
 
 
 def test_training_rows_that_stop_before_the_end_are_all_trained_on(read):

@@ -146,6 +146,21 @@ def test_an_unknown_split_is_refused_with_its_line(tmp_path):
     assert [photo.released_side for photo in read(tmp_path, *lines, columns={"split": ""})] == [None, None]
 
 
+def test_a_column_that_is_mostly_splits_is_not_dropped_over_one_value(tmp_path):
+    with pytest.raises(InputError, match="line 4: the split 'trian' is not train"):
+        read(tmp_path, f"{OURS},subset", "a,2010,a,train", "a,2010,b,test", "a,2010,c,trian")
+
+
+@pytest.mark.parametrize("heading", ["owner", "photographer_id", "Author Name"])
+def test_an_owner_has_one_spelling(tmp_path, heading):
+    owners = ["Ann Lee", "17", "ann lee", "Ann  Lee", "17.0", "a", "A"]
+    lines = [f"{OURS},{heading}", *(f"cat,2010,{row}.jpg,{owner}" for row, owner in enumerate(owners))]
+    settled = ["Ann Lee", "17", "Ann Lee", "Ann Lee", "17", "a", "A"]
+    assert [photo.owner for photo in read(tmp_path, *lines)] == settled
+    of_format_1 = read(tmp_path, *lines, request=Request(tmp_path, from_format_1=True))
+    assert [photo.owner for photo in of_format_1] == (owners if heading == "owner" else [None] * 7)
+
+
 def test_a_few_unreadable_dates_reject_their_rows_and_most_stop_the_build(tmp_path):
     good = ["a,2019:01:01 24:04:20,a", "a,2019:01:02 00:00:00,b"]
     photos = read(tmp_path, "label,date,path", *good, "a,soon,c", "a,,d")

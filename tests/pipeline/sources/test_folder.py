@@ -260,11 +260,15 @@ def test_outer_folders_are_splits_only_if_all_are_and_classes_are_inside(tmp_pat
     make(tmp_path / "split", "train/cat/2010/a.jpg", "val/cat/2010/b.jpg")
     make(tmp_path / "classes", "train/2010/a.jpg", "test/2010/b.jpg")
     make(tmp_path / "vehicles", "train/old/2010/a.jpg", "bus/old/2010/b.jpg")
+    make(tmp_path / "words", "seg_train/cat/2010/a.jpg", "seg_test/cat/2010/b.jpg")
+    make(tmp_path / "trains", "steam train/old/2010/a.jpg", "freight train/old/2010/b.jpg")
     found = {top.name: [(p.label, p.released_side) for p in read(top, ".")] for top in tmp_path.iterdir()}
     assert found == {
         "split": [("cat", "train"), ("cat", "test")],
         "classes": [("test", None), ("train", None)],
         "vehicles": [("bus", None), ("train", None)],
+        "words": [("cat", "test"), ("cat", "train")],
+        "trains": [("freight train", None), ("steam train", None)],
     }
 
 

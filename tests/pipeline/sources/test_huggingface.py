@@ -89,6 +89,9 @@ LAYOUTS = {
     "card": lambda folder: write(folder, shards("default") | shards("other") | card("other", "default")),
     "imagefolder": lambda folder: write(folder, image_folders()),
     "one metadata file": lambda folder: write(folder, one_metadata_file()),
+    "one metadata file, and a stray folder": lambda folder: write(
+        folder, one_metadata_file() | {"audit/report.html": ""}
+    ),
     "saved": lambda folder: datasets.DatasetDict({k: dataset(v) for k, v in SPLITS.items()}).save_to_disk(
         folder
     ),

@@ -1,6 +1,5 @@
 """Give a table's cells their meaning, whether they come from a file or from a DataFrame."""
 
-import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,10 +8,12 @@ import pyarrow.compute as pc
 
 from vct107.sources.base import Request
 from vct107.sources.columns import Columns
-from vct107.sources.splits import sides_of, split_named
+from vct107.sources.owners import OwnerSpellings, without_decimals
+from vct107.sources.splits import sides_of, split_in_name, split_named
 from vct107.sources.table_photos import MISSING_VALUES, ROUNDED_NUMBER, URL
 from vct107.sources.tables.base import as_text
 from vct107.utils.console import some
+from vct107.utils.errors import InputError
 from vct107.utils.settings import clean_text
 from vct107_bench.auditing.dates import Dates
 from vct107_bench.auditing.reading.columns import note_guesses
@@ -22,7 +23,6 @@ from vct107_bench.auditing.reading.rows import SourceRows
 from vct107_bench.auditing.text_column import TextColumn
 
 MAX_OTHER_COLUMNS = 50
-_WHOLE_FLOAT = re.compile(r"(-?\d+)[.,]0+")
 _GAPS = MISSING_VALUES | {"", "-"}
 # No cleaner changes any other text. Gaps have up to four characters.
 _MAY_NEED_CLEANING = r"[^ -~]|^ | $|\\|^.{0,4}$|^-?\d+[.,]0+$|[eE]\+\d\d$"
@@ -83,6 +83,8 @@ def interpret(
     """Turn the cells as they were written, by role and by heading, into those that `SourceRows` describes."""
     for role, column in cells.items():
         cells[role] = _cleaned(column, _CLEANERS.get(role, _without_gap))
+    if "owner" in cells:
+        cells["owner"] = cells["owner"].map(OwnerSpellings().settled)
     for heading, column in others.items():
         others[heading] = _cleaned(column, _without_gap)
     dates, is_bad = read_dates(name, dates, others, columns, position, options, notes)
@@ -103,22 +105,16 @@ def _without_gap(text: str) -> str | None:
     return None if cleaned in _GAPS else cleaned
 
 
-def _without_decimals(text: str) -> str:
-    """Read 3.0 as 3. pandas writes a column of whole numbers that has a gap as floats."""
-    whole = _WHOLE_FLOAT.fullmatch(text)
-    return whole[1] if whole else text
-
-
 def _class_text(text: str) -> str | None:
-    return _without_decimals(clean_text(text)) or None
+    return without_decimals(clean_text(text)) or None
 
 
 def _owner_text(text: str) -> str | None:
-    return _without_gap(_without_decimals(text))
+    return _without_gap(without_decimals(text))
 
 
 def _id_text(text: str) -> str | None:
-    return None if ROUNDED_NUMBER.fullmatch(text) else _without_gap(_without_decimals(text))
+    return None if ROUNDED_NUMBER.fullmatch(text) else _without_gap(without_decimals(text))
 
 
 def _path_text(text: str) -> str | None:
@@ -144,14 +140,22 @@ def _move_urls(rows: SourceRows) -> None:
 
 def _read_split(rows: SourceRows, columns: Columns, notes: list[str]) -> None:
     names = rows["split"].distinct
-    unknown = [repr(name) for name in names if not split_named(name)]
-    if unknown and "split" in columns.guessed:  # A column named `set` may hold anything.
+    unknown = [name for name in names if not split_named(name)]
+    # A column named `set` may hold anything.
+    if unknown and "split" in columns.guessed and not any(map(split_in_name, names)):
         rows.others[columns.headings.pop("split")] = rows.cells.pop("split")
         return
     if len(names) == 1 and "split" not in columns.headings:  # A dataset without splits calls it all `train`.
         del rows.cells["split"]
         return
+    # Beside `train`, a name such as `production` is clear. `train_v1` is not, and nor are 0 and 1.
+    unclear = unknown if len(unknown) == len(names) > 1 else [*filter(split_in_name, unknown)]
+    if unclear and "split" in columns.headings:
+        raise InputError(
+            f"{rows.name}: the split {unclear[0]!r:.60} is not train, validation or test, so it is unclear "
+            "which rows the model learned. Correct it, or read no split, with --column split=."
+        )
     if unknown:
-        notes.append(f"These splits count as neither train nor test: {some(unknown)}.")
+        notes.append(f"These splits count as neither train nor test: {some([*map(repr, unknown)])}.")
     sides = sides_of(names, Request(Path(), notes=notes))
     rows.cells["split"] = rows["split"].map(sides.get)

@@ -128,6 +128,8 @@ def read_table(
             return with_training(table, learned_periods[-1], obeys_build=True)
         return with_training(table, until) if is_trained else table
 
+    if has_model and until is None and "split" in rows.cells:  # Refuse an unclear split before embedding.
+        settled(_table_of(rows, selection, in_order, Images(None), []))
     if not loader.holds_embeddings or selection.is_in.sum() <= max_images:
         return settled(_table_of(rows, selection, in_order, loader.load(selection), notes))
     archive = settled(_table_of(rows, selection, in_order, Images(None), []))

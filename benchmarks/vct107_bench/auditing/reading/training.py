@@ -87,10 +87,14 @@ _NOTE_STARTS = ("The model may have learned", "The model is taken to have learne
 def _by_split(table: AuditTable) -> tuple[Mask, Mask, str]:
     """Return the rows that were trained on, the test rows of the same time, and a note."""
     is_train, is_test = _is_side(table, table.split, "train"), _is_side(table, table.split, "test")
-    last = 0
-    own_periods = table.period[_is_side(table, table.own_split, "train")]
-    if len(own_periods) and own_periods.max() < len(table.periods) - 1:
-        last = own_periods.max()  # Training rows that stop before the end say themselves until when.
+    # The user's own training rows say until when the model learned. A build's are taken for the first period.
+    last = table.period[_is_side(table, table.own_split, "train")].max(initial=0)
+    if 0 < last == len(table.periods) - 1:
+        raise InputError(
+            f"The data's training split goes on into its last period, {table.periods[last]}, so it is "
+            "unclear which images the model learned. Give the end of its training data with --trained-until, "
+            "or a date before the first image if it learned none of them."
+        )
     is_early = table.period <= last
     if n_images := table.count(np.flatnonzero(is_train & is_early)):
         note = (

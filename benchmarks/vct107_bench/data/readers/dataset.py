@@ -5,12 +5,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from vct107.sources.columns import ColumnRules, problem
+from vct107.sources.owners import OwnerSpellings
+from vct107.sources.splits import split_named
+from vct107.sources.table_photos import MISSING_VALUES
+from vct107.sources.tables.base import as_text, column_name
 from vct107.utils.console import count, notice
 from vct107.utils.errors import ImageError, InputError
 from vct107.utils.images import MAX_MEGABYTES, read_image_file
-from vct107.utils.settings import choices
+from vct107.utils.settings import choices, clean_text
 from vct107_bench.data.images import LabelledImages
-from vct107_bench.data.readers.files import SPLIT_OF, ImageFile, assemble
+from vct107_bench.data.readers.files import ImageFile, assemble
 
 _SAVED = "dataset_dict.json", "state.json"
 _MARKER_PATTERNS = (
@@ -39,8 +44,8 @@ def read(path: str, label_column: str | None) -> LabelledImages:
     """Read a dataset as a task. Rows without a label are skipped, with a notice."""
     import datasets
 
-    splits = {name: split for name, split in _load(path).items() if name.lower() in SPLIT_OF}
-    train = next((split for name, split in splits.items() if SPLIT_OF[name.lower()] == "train"), None)
+    splits = {name: split for name, split in _load(path).items() if split_named(name)}
+    train = next((split for name, split in splits.items() if split_named(name) == "train"), None)
     if not train:
         raise InputError(f"{path} has no rows in a split named train.")
     image_columns = [name for name, kind in train.features.items() if isinstance(kind, datasets.Image)]
@@ -51,6 +56,10 @@ def read(path: str, label_column: str | None) -> LabelledImages:
     found = sorted({value for split in values.values() for value in split} - {None})
     labels = dict.fromkeys(getattr(train.features[column], "names", found))
     code_of = {label: code for code, label in enumerate(labels)}
+    others = [name for name in train.features if name not in (column, *image_columns)]
+    owner_column = _column_of("owner", path, others)
+    split_column = _column_of("split", path, others) if len(splits) == 1 else None
+    spellings = OwnerSpellings()
     image_files: dict[str, list[ImageFile]] = defaultdict(list)
     for name, split in splits.items():
         files = split.select_columns(image_columns).cast_column(
@@ -59,13 +68,12 @@ def read(path: str, label_column: str | None) -> LabelledImages:
         rows = [(row, value) for row, value in enumerate(values[name]) if value in code_of]
         if unlabelled := len(split) - len(rows):
             notice(f"{path}: passed over {count(unlabelled, 'row')} of {name} without a label.")
-        owners = _read_owners(split)
-        image_files[SPLIT_OF[name.lower()]] += [
-            ImageFile(
-                f"{name}/{row}", code_of[value], partial(_read_image_bytes, files, row), owner=owners[row]
-            )
-            for row, value in rows
-        ]
+        owners = [owner and spellings.settled(owner) for owner in _read_texts(split, owner_column)]
+        given_splits = _read_splits(path, split, split_column)
+        for row, value in rows:
+            read_bytes = partial(_read_image_bytes, files, row)
+            file = ImageFile(f"{name}/{row}", code_of[value], read_bytes, owner=owners[row])
+            image_files[given_splits[row] or str(split_named(name))].append(file)
     return assemble(Path(path).resolve().name, [str(value) for value in code_of], image_files)
 
 
@@ -112,11 +120,33 @@ def _read_labels(split: Any, column: str) -> list[Any]:
     return [None if value == "" else value for value in values]
 
 
-def _read_owners(split: Any) -> list[str | None]:
-    """Return each row's value in the column `owner`, or None where there is none."""
-    if "owner" not in split.features:
+def _column_of(role: str, path: str, headings: list[str]) -> str | None:
+    """Return the column of the owners or of the splits, by the names that a build knows."""
+    columns = ColumnRules({}, needs_images=False).match(headings)
+    if role in columns.unsettled:
+        raise InputError(f"{path}: {problem(role, columns.unsettled[role])}. Rename the right one to {role}.")
+    return columns.headings.get(role)
+
+
+def _read_texts(split: Any, column: str | None) -> list[str | None]:
+    """Return each row's value as text, or None for a gap."""
+    if column is None:
         return [None] * len(split)
-    return [None if value in (None, "") else str(value) for value in split["owner"][:]]
+    texts = [clean_text(as_text(value)) for value in _read_labels(split, column)]
+    return [None if text in {"", "-", *MISSING_VALUES} else text for text in texts]
+
+
+def _read_splits(path: str, split: Any, column: str | None) -> list[str | None]:
+    """Return the split that a column gives each row, or None. A column such as `set` may hold none at all."""
+    texts = _read_texts(split, column)
+    splits = [split_named(text) if text else None for text in texts]
+    unknown = [text for text, named in zip(texts, splits, strict=True) if text and not named]
+    if unknown and (column_name(str(column)) == "split" or any(splits)):
+        raise InputError(
+            f"{path}: {unknown[0]!r:.60} in the column {column} is not train, validation or test. "
+            "Correct it, or remove the column."
+        )
+    return splits
 
 
 def _read_image_bytes(files: Any, row: int) -> bytes:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vct107.sources.labels import case_key
 from vct107.utils.console import count, notice, progress, some
 from vct107.utils.errors import ImageError, InputError
 from vct107.utils.images import open_image
@@ -15,9 +16,6 @@ from vct107_bench.data.readers.near_copies import group_names, thumbnail_of
 from vct107_bench.data.sampling import hold_out_owners, ranks_within
 from vct107_bench.data.stores import ListStore, Reader
 from vct107_bench.statistics.owners import owner_codes
-
-SPLIT_OF = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-SPLIT_OF |= dict.fromkeys(["val", "valid", "validation", "dev"], "validation")
 
 _HELD_OUT_FRACTION = 0.2
 
@@ -93,6 +91,7 @@ def assemble(name: str, classes: list[str], given: Mapping[str, Sequence[ImageFi
     train, validation, test = (usable(name, given.get(s, [])) for s in ("train", "validation", "test"))
     if given.get("test") and not test:
         raise InputError(f"No image in the test split of {name} is usable.")
+    validation, test = (_spelled_as_in_training(files, train, classes) for files in (validation, test))
     train = _drop_duplicates(name, train, {file.sha256 for file in (*validation, *test)})
     if validation and not test:
         notice(f"{name} has no labelled test split, so its validation split serves as one.")
@@ -107,6 +106,19 @@ def assemble(name: str, classes: list[str], given: Mapping[str, Sequence[ImageFi
         kept, held_out = _hold_out(task.train, "validation")
         task = task.with_splits(train=kept, validation=held_out)
     return task
+
+
+def _spelled_as_in_training(
+    files: Sequence[ImageFile], train: Sequence[ImageFile], classes: list[str]
+) -> list[ImageFile]:
+    """Read `Cat` as `cat` if training has only the latter. Two spellings that both train are two classes."""
+    trained = {file.label for file in train}
+    by_case = {case_key(classes[label]): label for label in sorted(trained)}
+    label_of = [
+        label if label in trained else by_case.get(case_key(name), label)
+        for label, name in enumerate(classes)
+    ]
+    return [file._replace(label=label_of[file.label]) for file in files]
 
 
 def _with_copies_grouped(*splits: Sequence[ImageFile]) -> list[list[ImageFile]]:

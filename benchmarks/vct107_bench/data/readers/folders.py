@@ -1,17 +1,17 @@
 """The reader of class folders: `label/*.jpg`, or the same under `train`, `val` and `test`."""
 
-import re
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
 from vct107.sources.folder import files_in
+from vct107.sources.splits import split_in_name
 from vct107.utils.console import count, notice, some
 from vct107.utils.errors import InputError
 from vct107.utils.images import MAX_MEGABYTES, read_image_file
 from vct107.utils.settings import clean_text
 from vct107_bench.data.images import LabelledImages
-from vct107_bench.data.readers.files import SPLIT_OF, ImageFile, assemble
+from vct107_bench.data.readers.files import ImageFile, assemble
 
 _OUTPUTS = "*/vct107.json", "*/*/*.result.json"  # An adapter and results are no classes.
 
@@ -23,7 +23,7 @@ def read(folder: Path) -> LabelledImages:
     }
     paths = [path.relative_to(folder) for path in files_in(folder, set())]
     paths = [path for path in paths if path.parts[0] not in output_folders]
-    split_of_folder = {path.parts[0]: split_of(path.parts[0]) for path in paths if len(path.parts) > 1}
+    split_of_folder = {path.parts[0]: split_in_name(path.parts[0]) for path in paths if len(path.parts) > 1}
     # "train" may also be a class, beside "bus" and "car". A split has folders in it.
     has_splits = any(split_of_folder[path.parts[0]] == "train" for path in paths if len(path.parts) > 2)
     if has_splits and (strays := [top for top, split in split_of_folder.items() if not split]):
@@ -48,9 +48,3 @@ def read(folder: Path) -> LabelledImages:
         split = (has_splits and split_of_folder[path.parts[0]]) or "train"
         splits[split].append(ImageFile(path.as_posix(), code_of[label], read))
     return assemble(folder.resolve().name, list(code_of), splits)
-
-
-def split_of(name: str) -> str | None:
-    """Return the split that a folder's name stands for, also that of "training_set" and "seg_test"."""
-    named = {SPLIT_OF[word] for word in re.findall("[a-z]+", name.lower()) if word in SPLIT_OF}
-    return named.pop() if len(named) == 1 else None
