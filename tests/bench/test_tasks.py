@@ -60,6 +60,7 @@ def test_class_folders_are_split_by_class_without_copies_or_clutter(tmp_path, ca
         (["val"], [16, 4, 6]),
         (["valid", "test"], [20, 6, 6]),
         (["eval"], [16, 4, 6]),
+        (["eval", "test"], [20, 6, 6]),
     ],
 )
 def test_given_splits_stand(others, expected, tmp_path):
@@ -165,15 +166,22 @@ def test_a_datasets_column_of_splits_is_obeyed(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("columns", "reason"),
+    ("splits", "expected"),
     [
-        ({"author": ["a"] * 40, "artist": ["b"] * 40}, "could each hold the owner"),
-        ({"subset": ["train"] * 39 + ["trian"]}, "'trian' in the column subset"),
+        (["train"] * 20 + ["eval"] * 8 + ["test"] * 10 + ["tset"] * 2, [20, 8, 10]),
+        (["test"] * 40, [26, 6, 8]),
+        ([0, 1] * 20, [26, 6, 8]),
     ],
 )
-def test_a_dataset_with_unclear_owners_or_splits_is_refused(columns, reason, tmp_path):
-    with pytest.raises(vct107.InputError, match=reason):
-        read_images(saved_dataset(tmp_path, **columns))
+def test_a_column_of_splits_counts_if_it_marks_rows_for_training(splits, expected, tmp_path):
+    assert sizes(read_images(saved_dataset(tmp_path, split=splits))) == expected
+
+
+def test_of_two_columns_of_owners_the_first_is_taken_and_named(tmp_path, capsys):
+    users = [row // 4 for row in range(40)]
+    task = read_images(saved_dataset(tmp_path, user_id=users, user_name=[f"user {n}" for n in users]))
+    assert len(set(task.owner)) == 10
+    assert "'user_id' as the images' owners" in capsys.readouterr().err
 
 
 def test_a_test_folder_may_spell_a_class_in_another_case(tmp_path):

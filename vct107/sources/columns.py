@@ -76,6 +76,7 @@ class Columns:
     guessed: set[str] = field(default_factory=set)  # The roles that were found by a usual name.
     unsettled: dict[str, list[str]] = field(default_factory=dict)  # Roles with no or several candidates.
     passed_over: dict[str, list[str]] = field(default_factory=dict)  # Candidates that a role did not take.
+    turned_off: set[str] = field(default_factory=set)  # The roles that the user asked not to read.
 
     def check(self, table: Table) -> None:
         """Raise `InputError` unless each role has one column, and show the lines that would settle it."""
@@ -134,7 +135,7 @@ class ColumnRules:
             options.setdefault(role, [heading for heading in free if column_name(heading) == role])
         if image_headings and "path" not in self.named:
             options["path"] = _by_usual_name(self.usual_names["path"], image_headings) or list(image_headings)
-        columns = Columns()
+        columns = Columns(turned_off={role for role, name in self.named.items() if not name})
         self._add_usual_names(options, free, columns)
         for group in self.needed:
             self._share_a_column(group, options, headings, columns)

@@ -6,7 +6,7 @@ import posixpath
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from vct107.sources.base import FileSource, Photo, Request, id_of
@@ -95,7 +95,7 @@ class _Layout:
                 f"The folders of {image_root} are dates, such as {min(outer)!r}, where classes should be. "
                 "Put the class first, as in cat/2010/a.jpg, or list the images in a table."
             )
-        split_of = _splits_among(outer)
+        split_of = _split_folders(file_counts)
         splits = set(split_of)
         in_splits = {prefix[1] for prefix in file_counts if len(prefix) == 2 and prefix[0] in splits}
         if not in_splits or any(map(is_dated, in_splits)):  # Then `train` is a class, as beside `bus`.
@@ -144,16 +144,17 @@ class _Layout:
         return folders[1:] if self._has_splits else folders
 
 
-def _splits_among(folders: set[str]) -> dict[str, str]:
-    """Return the split of each folder that is named for one.
+def _split_folders(prefixes: Collection[tuple[str, ...]]) -> dict[str, str]:
+    """Return the split of each outer folder that is named for one, given the first two folders of each file.
 
-    A mere word, as in `seg_train`, counts only if all folders have one, and not all the same. So the
-    classes `steam train` and `freight train` stay classes.
+    A mere word, as in `seg_train`, counts only if different splits hold the same class. So the classes
+    `steam train` and `test tube` stay classes.
     """
-    by_word = {name: split for name in folders if (split := split_in_name(name))}
-    if by_word.keys() == folders and len(set(by_word.values())) > 1:
+    by_word = {outer: split for outer, *_ in prefixes if (split := split_in_name(outer))}
+    classes = {(by_word[outer], *inner) for outer, *inner in prefixes if inner and outer in by_word}
+    if len({label for _, label in classes}) < len(classes):
         return by_word
-    return {name: split for name, split in by_word.items() if split_named(name)}
+    return {outer: split for outer, split in by_word.items() if split_named(outer)}
 
 
 def files_in(folder: Path, excluded: set[Path]) -> Iterator[Path]:

@@ -72,7 +72,8 @@ class DatasetTable(Table):
                 position, split = f"{part.path}, {record.position}", part.split
                 if isinstance(path := cells.get(self._path_heading or ""), str) and path:
                     self._check_inside(folder, path.strip().replace("\\", "/"), position)
-                    split = posixpath.normpath(path).split("/")[0] if has_split_folders else split
+                    if has_split_folders:
+                        split = split_named(posixpath.normpath(path).split("/")[0]) or ""
                 yield Record(position, cells, folder, split)
 
     def _image_cells(self, part: Part, table: Table) -> "_ImageCells | None":

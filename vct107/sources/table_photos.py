@@ -129,6 +129,8 @@ class TablePhotos:
             self._check(index, row)
             self._dates.survey(row.values.get("uploaded", ""))
             labels[row.values.get("label", "")] += 1
+            if self._request.tombstones.cover({"owner": row.values.get("owner")}):
+                self._owner(row)  # The spelling that was removed comes first, so it stands for the others.
             if "label" in row.values and (split := self._split(row)):
                 splits.setdefault(split, row.record.position)
             if "id" in self._headings:
@@ -167,7 +169,9 @@ class TablePhotos:
             )
 
     def _split(self, row: _Row) -> str:
-        return row.values.get("split", "") if "split" in self._headings else row.record.split
+        if "split" in self._headings:
+            return row.values.get("split", "")
+        return "" if "split" in self._columns.turned_off else row.record.split
 
     def _sides(self, splits: dict[str, str]) -> dict[str, str]:
         """Return "train" or "test" for each name of a split, or nothing if the table has no usable split."""

@@ -99,7 +99,8 @@ class AuditTable:
     image_folder : Path, optional
         Where the relative paths start.
     split, own_split : TextColumn, optional
-        "train", "test" or None: each image's side, and the same without the sides that a build chose.
+        Each image's side, "train" or "test", or else the name that the data gives its split, or None.
+        `own_split` lacks the sides that a build chose.
     trained_until : str, optional
         The ISO month, day or time to whose end the model may have been trained.
     known_sha256 : ndarray of str of shape (n_images,), optional

@@ -115,6 +115,18 @@ def test_a_few_owners_who_change_allow_none():
     assert "--column owner=" in report.summary
 
 
+def test_training_rows_in_every_period_do_not_flatter_the_model():
+    log, _ = log_of([0.85, 0.75, 0.6], images=2000)
+    is_train = log.index % 5 > 0
+    log = log.assign(split=np.where(is_train, "train", "test"))
+    report = audit(log.assign(predicted=log["predicted"].where(~is_train, log["label"])))
+    accuracies = [period["accuracy"] for period in report.to_dict()["periods"]]
+    assert accuracies == pytest.approx([0.85, 0.75, 0.6], abs=0.06)
+    assert report.verdict == "inconclusive"
+    assert "has learned from the last period, 2020-03" in report.summary
+    assert "--trained-until" in report.summary
+
+
 def test_a_training_image_that_is_logged_again_is_not_scored():
     log, month = log_of([1.0, 0.7, 0.7])
     again = log[month == 0].head(400).assign(date="2020-02-15")

@@ -123,10 +123,9 @@ def test_own_test_rows_are_scored_unless_the_model_knows_an_owner_who_does_not_g
     assert np.flatnonzero(read(log).is_trained_on).tolist() == [1, *range(4, 60)]
 
 
-def test_training_rows_in_every_period_need_the_end_of_training(read):
+def test_training_rows_are_not_scored_in_any_period(read):
     log = monthly_log().assign(split=["train", "train", "test"] * 120)
-    with pytest.raises(InputError, match=r"goes on into its last period, 2022-06.*--trained-until"):
-        read(log)
+    assert read(log).is_trained_on.tolist() == [True, True, False] * 120
     assert not read(log, trained_until="2021").is_trained_on.any()
 
 
@@ -138,9 +137,15 @@ def test_one_odd_value_does_not_hide_a_split(read):
 @pytest.mark.parametrize("names", [("train_v1", "test"), ("0", "1")])
 def test_splits_that_may_stand_for_training_are_refused(read, names):
     log = monthly_log().assign(split=[names[0]] * 60 + [names[1]] * 300)
-    with pytest.raises(InputError, match=f"the split '{names[0]}' is not train.*--column split="):
+    with pytest.raises(InputError, match=f"learned the rows of the split '{names[0]}'"):
         read(log)
     assert not read(log, columns={"split": ""}).is_trained_on.any()
+    assert read(log, trained_until="2022-01").is_trained_on.sum() == 60
+
+
+@pytest.mark.parametrize("names", [("id_test", "ood_test"), ("control", "canary")])
+def test_splits_that_cannot_stand_for_training_are_scored(read, names):
+    assert not read(monthly_log().assign(split=names * 180)).is_trained_on.any()
 
 
 def test_an_owner_has_one_spelling(read):

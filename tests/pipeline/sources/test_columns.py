@@ -14,6 +14,7 @@ from vct107 import InputError
 from vct107.sources import local_files
 from vct107.sources.base import Request, id_of
 from vct107.sources.manifest import Manifest
+from vct107.store.tombstones import Tombstones
 from vct107.workspace.recipe import read_recipe
 
 OURS = "label,uploaded,path"
@@ -159,6 +160,12 @@ def test_an_owner_has_one_spelling(tmp_path, heading):
     assert [photo.owner for photo in read(tmp_path, *lines)] == settled
     of_format_1 = read(tmp_path, *lines, request=Request(tmp_path, from_format_1=True))
     assert [photo.owner for photo in of_format_1] == (owners if heading == "owner" else [None] * 7)
+
+
+def test_a_removed_owner_stays_removed_when_another_spelling_comes_first(tmp_path):
+    request = Request(tmp_path, tombstones=Tombstones().adding(owner=["Ann Lee"]))
+    photos = read(tmp_path, f"{OURS},owner", "a,2011,b,ann lee", "a,2010,a,Ann Lee", request=request)
+    assert [request.tombstones.cover({"owner": photo.owner}) for photo in photos] == [True, True]
 
 
 def test_a_few_unreadable_dates_reject_their_rows_and_most_stop_the_build(tmp_path):

@@ -282,6 +282,12 @@ def test_a_folder_that_exif_contradicts_dates_its_images_and_is_named(tmp_path, 
     assert "cat/1001, cat/Backup 2025-01-15." in capsys.readouterr().err
 
 
+def test_a_stray_folder_beside_splits_that_are_named_by_a_word_is_refused(tmp_path):
+    make(tmp_path / "photos", "seg_train/cat/2010/a.jpg", "seg_test/cat/2010/b.jpg", "seg_pred/c.jpg")
+    with pytest.raises(InputError, match="and beside them 'seg_pred'"):
+        read(tmp_path)
+
+
 def test_a_split_is_never_taken_for_a_class(tmp_path):
     make(tmp_path / "photos", "train/cat/2010/a.jpg", "train/dog/2010/a.jpg")
     assert [(photo.label, photo.released_side) for photo in read(tmp_path)] == [("cat", None), ("dog", None)]

@@ -114,6 +114,14 @@ def test_every_layout_gives_the_same_rows_and_the_original_bytes(tmp_path, layou
     assert source().stamp(root) == source().stamp(copy) is not None
 
 
+def test_images_outside_the_splits_folders_have_no_side_and_the_splits_can_be_turned_off(tmp_path):
+    paths = ["train/a.img", "test/b.img", "extra/c.img"]
+    table = "\n".join(["file_name,label,date", *(f"{path},cat,2010" for path in paths)])
+    write(tmp_path / "set", {"metadata.csv": table} | dict(zip(paths, IMAGES, strict=False)))
+    assert [photo.released_side for photo in read(tmp_path)] == ["train", "test", None]
+    assert [photo.released_side for photo in read(tmp_path, columns={"split": ""})] == [None] * 3
+
+
 def test_one_file_is_one_split_and_a_pattern_takes_several(tmp_path):
     write(tmp_path, shards())
     assert [photo.released_side for photo in read(tmp_path, "data/test-00000-of-00001.parquet")] == [None] * 2

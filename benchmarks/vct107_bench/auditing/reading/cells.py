@@ -13,7 +13,6 @@ from vct107.sources.splits import sides_of, split_in_name, split_named
 from vct107.sources.table_photos import MISSING_VALUES, ROUNDED_NUMBER, URL
 from vct107.sources.tables.base import as_text
 from vct107.utils.console import some
-from vct107.utils.errors import InputError
 from vct107.utils.settings import clean_text
 from vct107_bench.auditing.dates import Dates
 from vct107_bench.auditing.reading.columns import note_guesses
@@ -145,17 +144,11 @@ def _read_split(rows: SourceRows, columns: Columns, notes: list[str]) -> None:
     if unknown and "split" in columns.guessed and not any(map(split_in_name, names)):
         rows.others[columns.headings.pop("split")] = rows.cells.pop("split")
         return
-    if len(names) == 1 and "split" not in columns.headings:  # A dataset without splits calls it all `train`.
-        del rows.cells["split"]
+    # A dataset without splits calls it all `train`.
+    if "split" in columns.turned_off or (len(names) == 1 and "split" not in columns.headings):
+        rows.cells.pop("split", None)
         return
-    # Beside `train`, a name such as `production` is clear. `train_v1` is not, and nor are 0 and 1.
-    unclear = unknown if len(unknown) == len(names) > 1 else [*filter(split_in_name, unknown)]
-    if unclear and "split" in columns.headings:
-        raise InputError(
-            f"{rows.name}: the split {unclear[0]!r:.60} is not train, validation or test, so it is unclear "
-            "which rows the model learned. Correct it, or read no split, with --column split=."
-        )
     if unknown:
         notes.append(f"These splits count as neither train nor test: {some([*map(repr, unknown)])}.")
     sides = sides_of(names, Request(Path(), notes=notes))
-    rows.cells["split"] = rows["split"].map(sides.get)
+    rows.cells["split"] = rows["split"].map(lambda name: sides.get(name, name))

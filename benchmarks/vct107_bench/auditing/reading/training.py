@@ -6,6 +6,7 @@ from datetime import date
 import numpy as np
 
 from vct107.sources.dates import ORDERS, DateOrder, needs_order, read_date
+from vct107.sources.splits import split_in_name
 from vct107.utils.console import count
 from vct107.utils.errors import InputError
 from vct107.utils.periods import last_month_of, normalise_period
@@ -81,20 +82,16 @@ def repeats_of(rows: Mask, images: TextColumn | None) -> Mask:
     return _shared_with(rows, images) & ~rows
 
 
+_CODES = {"0", "1", "true", "false"}
 _NOTE_STARTS = ("The model may have learned", "The model is taken to have learned")
 
 
 def _by_split(table: AuditTable) -> tuple[Mask, Mask, str]:
     """Return the rows that were trained on, the test rows of the same time, and a note."""
+    _refuse_unclear_split(table.own_split.distinct if table.own_split else [])
     is_train, is_test = _is_side(table, table.split, "train"), _is_side(table, table.split, "test")
     # The user's own training rows say until when the model learned. A build's are taken for the first period.
     last = table.period[_is_side(table, table.own_split, "train")].max(initial=0)
-    if 0 < last == len(table.periods) - 1:
-        raise InputError(
-            f"The data's training split goes on into its last period, {table.periods[last]}, so it is "
-            "unclear which images the model learned. Give the end of its training data with --trained-until, "
-            "or a date before the first image if it learned none of them."
-        )
     is_early = table.period <= last
     if n_images := table.count(np.flatnonzero(is_train & is_early)):
         note = (
@@ -104,6 +101,18 @@ def _by_split(table: AuditTable) -> tuple[Mask, Mask, str]:
     else:
         note = "The model is taken to have learned none of these images. If it did, give --trained-until."
     return is_train & is_early, is_test & is_early, note
+
+
+def _refuse_unclear_split(names: list[str]) -> None:
+    """Raise at a split that may stand for training. One such as `production` clearly does not."""
+    for name in sorted(names):
+        is_code = len(names) > 1 and "train" not in names and name.lower() in _CODES
+        if is_code or (name != "train" and split_in_name(name) == "train"):
+            raise InputError(
+                f"It is unclear whether the model learned the rows of the split {name!r:.60}. Rename it to "
+                "train, or give the end of the training data with --trained-until. If the model learned none "
+                "of the rows, add --column split=."
+            )
 
 
 def _is_side(table: AuditTable, split: TextColumn | None, side: str) -> Mask:

@@ -118,6 +118,13 @@ def _without_comparison(findings: Findings) -> str:
                 f"It has learned the last period, {name}, where its cross-validated accuracy is {measured} "
                 "percent. Later images will be compared with that."
             )
+        if (scores.table.is_trained_on & (scores.table.period == scores.baseline)).any():
+            is_assumed = scores.table.trained_until is None
+            return (
+                f"It has learned from the last period, {name}, where it gets {measured} percent of the other "
+                "images right. Later images will be compared with that."
+                + (" If its training ended earlier, give --trained-until." if is_assumed else "")
+            )
         if (~scores.table.is_trained_on & (scores.table.period < scores.baseline)).any():
             return f"Its accuracy in {name} is {measured} percent, and no earlier period has labels enough."
         if scores.table.is_trained_on.any():

@@ -5,17 +5,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from vct107.sources.columns import ColumnRules, problem
+from vct107.sources.columns import ColumnRules
 from vct107.sources.owners import OwnerSpellings
 from vct107.sources.splits import split_named
 from vct107.sources.table_photos import MISSING_VALUES
-from vct107.sources.tables.base import as_text, column_name
-from vct107.utils.console import count, notice
+from vct107.sources.tables.base import as_text
+from vct107.utils.console import count, notice, some
 from vct107.utils.errors import ImageError, InputError
 from vct107.utils.images import MAX_MEGABYTES, read_image_file
 from vct107.utils.settings import choices, clean_text
 from vct107_bench.data.images import LabelledImages
-from vct107_bench.data.readers.files import ImageFile, assemble
+from vct107_bench.data.readers.files import ImageFile, assemble, with_eval_as_validation
 
 _SAVED = "dataset_dict.json", "state.json"
 _MARKER_PATTERNS = (
@@ -57,8 +57,11 @@ def read(path: str, label_column: str | None) -> LabelledImages:
     labels = dict.fromkeys(getattr(train.features[column], "names", found))
     code_of = {label: code for code, label in enumerate(labels)}
     others = [name for name in train.features if name not in (column, *image_columns)]
-    owner_column = _column_of("owner", path, others)
-    split_column = _column_of("split", path, others) if len(splits) == 1 else None
+    owner_column = _column_of("owner", others)
+    split_column = _column_of("split", others) if len(splits) == 1 else None
+    if owner_column not in (None, "owner"):
+        notice(f"{path}: reading the column {owner_column!r} as the images' owners.")
+    split_of = with_eval_as_validation({name: split_named(name) or "" for name in splits})
     spellings = OwnerSpellings()
     image_files: dict[str, list[ImageFile]] = defaultdict(list)
     for name, split in splits.items():
@@ -69,11 +72,11 @@ def read(path: str, label_column: str | None) -> LabelledImages:
         if unlabelled := len(split) - len(rows):
             notice(f"{path}: passed over {count(unlabelled, 'row')} of {name} without a label.")
         owners = [owner and spellings.settled(owner) for owner in _read_texts(split, owner_column)]
-        given_splits = _read_splits(path, split, split_column)
+        row_splits = _read_splits(path, split, split_column) or [split_of[name]] * len(split)
         for row, value in rows:
             read_bytes = partial(_read_image_bytes, files, row)
             file = ImageFile(f"{name}/{row}", code_of[value], read_bytes, owner=owners[row])
-            image_files[given_splits[row] or str(split_named(name))].append(file)
+            image_files[row_splits[row]].append(file)
     return assemble(Path(path).resolve().name, [str(value) for value in code_of], image_files)
 
 
@@ -120,12 +123,10 @@ def _read_labels(split: Any, column: str) -> list[Any]:
     return [None if value == "" else value for value in values]
 
 
-def _column_of(role: str, path: str, headings: list[str]) -> str | None:
-    """Return the column of the owners or of the splits, by the names that a build knows."""
+def _column_of(role: str, headings: list[str]) -> str | None:
+    """Return the first column that has one of the names that a build knows for the owner or the split."""
     columns = ColumnRules({}, needs_images=False).match(headings)
-    if role in columns.unsettled:
-        raise InputError(f"{path}: {problem(role, columns.unsettled[role])}. Rename the right one to {role}.")
-    return columns.headings.get(role)
+    return columns.unsettled[role][0] if role in columns.unsettled else columns.headings.get(role)
 
 
 def _read_texts(split: Any, column: str | None) -> list[str | None]:
@@ -136,17 +137,20 @@ def _read_texts(split: Any, column: str | None) -> list[str | None]:
     return [None if text in {"", "-", *MISSING_VALUES} else text for text in texts]
 
 
-def _read_splits(path: str, split: Any, column: str | None) -> list[str | None]:
-    """Return the split that a column gives each row, or None. A column such as `set` may hold none at all."""
+def _read_splits(path: str, split: Any, column: str | None) -> list[str] | None:
+    """Return the split that a column gives each row, unless it marks none for training.
+
+    A row without a value trains. One with an unknown value gets the split "", which is not used.
+    """
     texts = _read_texts(split, column)
-    splits = [split_named(text) if text else None for text in texts]
-    unknown = [text for text, named in zip(texts, splits, strict=True) if text and not named]
-    if unknown and (column_name(str(column)) == "split" or any(splits)):
-        raise InputError(
-            f"{path}: {unknown[0]!r:.60} in the column {column} is not train, validation or test. "
-            "Correct it, or remove the column."
+    split_of = with_eval_as_validation({text: split_named(text) or "" for text in texts if text})
+    if "train" not in split_of.values():
+        return None
+    if unknown := [repr(text) for text, named in split_of.items() if not named]:
+        notice(
+            f"{path}: passed over the rows whose {column} is no train, validation or test: {some(unknown)}."
         )
-    return splits
+    return [split_of[text] if text else "train" for text in texts]
 
 
 def _read_image_bytes(files: Any, row: int) -> bytes:

@@ -31,6 +31,13 @@ class ImageFile(NamedTuple):
     owner: str | None = None
 
 
+def with_eval_as_validation(split_of: dict[str, str]) -> dict[str, str]:
+    """Return each name's split, where `eval` is for validation if another name is the test split."""
+    evals = [name for name in split_of if "eval" in name.lower() and split_of[name] == "test"]
+    has_other_test = [*split_of.values()].count("test") > len(evals)
+    return split_of | dict.fromkeys(evals, "validation") if has_other_test else split_of
+
+
 def table_of(
     name: str,
     classes: list[str],

@@ -11,7 +11,7 @@ from vct107.utils.errors import InputError
 from vct107.utils.images import MAX_MEGABYTES, read_image_file
 from vct107.utils.settings import clean_text
 from vct107_bench.data.images import LabelledImages
-from vct107_bench.data.readers.files import ImageFile, assemble
+from vct107_bench.data.readers.files import ImageFile, assemble, with_eval_as_validation
 
 _OUTPUTS = "*/vct107.json", "*/*/*.result.json"  # An adapter and results are no classes.
 
@@ -23,7 +23,8 @@ def read(folder: Path) -> LabelledImages:
     }
     paths = [path.relative_to(folder) for path in files_in(folder, set())]
     paths = [path for path in paths if path.parts[0] not in output_folders]
-    split_of_folder = {path.parts[0]: split_in_name(path.parts[0]) for path in paths if len(path.parts) > 1}
+    tops = sorted({path.parts[0] for path in paths if len(path.parts) > 1})
+    split_of_folder = with_eval_as_validation({top: split_in_name(top) or "" for top in tops})
     # "train" may also be a class, beside "bus" and "car". A split has folders in it.
     has_splits = any(split_of_folder[path.parts[0]] == "train" for path in paths if len(path.parts) > 2)
     if has_splits and (strays := [top for top, split in split_of_folder.items() if not split]):
