@@ -6,7 +6,7 @@ import pytest
 from experiments import summary as summaries
 from experiments.claims import ABOVE_ZERO, BELOW_ZERO, NO_DIFFERENCE, Claim, verdict_of
 from experiments.experiment import Experiment
-from experiments.pages import BLOCK, filled, pages
+from experiments.pages import BLOCK, ROOT, filled, pages
 from experiments.registry import all_experiments
 from experiments.summary import Measurement, Summary
 from vct107_bench.results.blocks import Table
@@ -104,3 +104,13 @@ def test_every_table_and_claim_stands_once():
 def test_every_summary_is_of_an_experiments_present_commands():
     committed = {path.stem: Summary.read(path.stem).commands for path in summaries.SUMMARIES.glob("*.json")}
     assert committed == {name: EXPERIMENTS[name].commands for name in committed}
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_an_experiment_builds_each_workspace_before_it_uses_it(name):
+    unbuilt = {recipe.stem for recipe in (ROOT / "benchmarks" / "experiments" / "recipes").glob("*.toml")}
+    for command in EXPERIMENTS[name].commands:
+        words = command.split()
+        if words[:2] == ["vct107", "build"]:
+            unbuilt.remove(words[2])
+        assert not unbuilt & {*words}, command

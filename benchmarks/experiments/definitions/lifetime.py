@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from experiments.claims import Claim
+from experiments.definitions.period_runs import builds
 from experiments.experiment import Experiment
 from experiments.summary import Findings, Measurement, Summary
 from vct107_bench.results.blocks import Table, figures
@@ -13,12 +14,19 @@ from vct107_bench.results.records import ResultRecord, read_records
 from vct107_bench.studies.lifetime.designs import DesignResult, designs_by_chip
 from vct107_bench.studies.lifetime.protocols import IN_SERVICE
 
-DESIGNS = "no-update", "new-head", "ncm", "fecam", "ranpac"
+HEAD_DESIGNS = "no-update", "new-head", "ncm", "fecam", "ranpac"
+DESIGNS = *HEAD_DESIGNS, "lora"  # LoRA trains a network in each period, so it runs at 8 bits only.
+BASELINES = "no-update", "new-head"
 BITS = 8, 4, 2  # The others are compared with the first.
 PERIODS = "1987-1992", "1993-2006"
 
-_METHODS = " ".join(f"--method {name}" for name in DESIGNS)
+_HEADS_ONLY = " ".join(f"--method {name}" for name in HEAD_DESIGNS)
 _COMMAND = "vct107 bench lifetime arcade --backbone timm/resnet18.a1_in1k --bits {} {} --out results/lifetime"
+_COMMANDS = (
+    *builds(["arcade"]),
+    _COMMAND.format(8, "--allow-cpu"),
+    *(_COMMAND.format(bits, _HEADS_ONLY) for bits in BITS[1:]),
+)
 
 
 def summarise(work: Path) -> Findings:
@@ -27,7 +35,11 @@ def summarise(work: Path) -> Findings:
     designs = {(d.first.settings["bits"], d.name): d for chip in designs_by_chip(present) for d in chip}
     findings: Findings = {}
     for name in DESIGNS:
-        findings |= _of_design(designs[8, name], designs[8, "no-update"])
+        findings |= _of_design(designs[8, name])
+        for baseline in BASELINES:
+            if name != baseline:
+                findings[f"{name}/over {baseline}"] = _last_gain(designs[8, name], designs[8, baseline])
+    for name in HEAD_DESIGNS:
         finest, *coarser = _scores([designs[bits, name].records for bits in BITS])
         findings[f"{name}/8 bits"] = Measurement.of(finest.estimate(), within=(0, 1))
         for bits, score in zip(BITS[1:], coarser, strict=True):
@@ -37,10 +49,13 @@ def summarise(work: Path) -> Findings:
     return findings
 
 
-def _of_design(design: DesignResult, frozen: DesignResult) -> Findings:
-    own, baseline = _scores([[_in_last_period(record) for record in d.records] for d in (design, frozen)])
+def _last_gain(design: DesignResult, baseline: DesignResult) -> Measurement:
+    own, other = _scores([[_in_last_period(record) for record in d.records] for d in (design, baseline)])
+    return Measurement.of(own.minus(other))
+
+
+def _of_design(design: DesignResult) -> Findings:
     findings = {period: Measurement.of(design.accuracies[period], within=(0, 1)) for period in PERIODS}
-    findings["gain"] = Measurement.of(own.minus(baseline))
     findings["area"] = Measurement.exact(design.cost("area_mm2"))
     findings["rewritable"] = Measurement.exact(design.cost("rewritable_bytes") / 1000)
     findings["energy"] = Measurement.between(design.cost("energy_uj"), design.cost_range("energy_uj"))
@@ -78,16 +93,16 @@ def accuracy_table(summary: Summary) -> Table:
         [
             f"`{name}`",
             *(summary.text(f"{name}/{period}") for period in PERIODS),
-            "" if name == "no-update" else summary.text(f"{name}/gain"),
+            *("" if name == baseline else summary.text(f"{name}/over {baseline}") for baseline in BASELINES),
         ]
         for name in DESIGNS
     ]
-    return Table(["Design", *PERIODS, f"Gain over `no-update` in {PERIODS[-1]}"], rows)
+    return Table(["Design", *PERIODS, *(f"Gain over `{name}`" for name in BASELINES)], rows)
 
 
 def bits_table(summary: Summary) -> Table:
     columns = ["8 bits", *(f"change at {bits} bits" for bits in BITS[1:])]
-    rows = [[f"`{name}`", *(summary.text(f"{name}/{column}") for column in columns)] for name in DESIGNS]
+    rows = [[f"`{name}`", *(summary.text(f"{name}/{column}") for column in columns)] for name in HEAD_DESIGNS]
     return Table(["Design", "Accuracy at 8 bits", *(column.capitalize() for column in columns[1:])], rows)
 
 
@@ -119,7 +134,9 @@ CLAIMS = (
     ),
     Claim(
         text="Updating the classifier alone makes up for accuracy that temporal shift would cost.",
-        evidence={"The gain of `new-head` over `no-update` in the last period, at 8 bits": "new-head/gain"},
+        evidence={
+            "The gain of `new-head` over `no-update` in the last period, at 8 bits": "new-head/over no-update"
+        },
     ),
     Claim(
         text="Wiring 11 of MobileNetV1's layers gives about five times the operations per watt of a "
@@ -130,13 +147,13 @@ CLAIMS = (
     Claim(
         text="Keeping some weights of every wired layer trainable improves accuracy (SemifreddoNets).",
         outside_regime="The cost of such a chip is estimated, but none is trained. The nearest design, "
-        "`lora`, was not run.",
+        "`lora`, adds branches to some layers and frees none of their weights.",
     ),
 )
 
 EXPERIMENT = Experiment(
     name="lifetime",
-    commands=tuple(_COMMAND.format(bits, _METHODS) for bits in BITS),
+    commands=_COMMANDS,
     summarise=summarise,
     tables={"accuracy": accuracy_table, "bits": bits_table, "costs": costs_table, "wiring": wiring_table},
     claims=CLAIMS,

@@ -39,9 +39,7 @@ def _attack_table(summary: Summary) -> Table:
         [title, *(summary.text(f"{kind} {column}", _factor) for column in columns)]
         for kind, title in _SCORES.items()
     ]
-    return Table(
-        ["Score", "The layer's score grows by a factor of", "Its rank before", "Its rank after"], rows
-    )
+    return Table(["Score", "The layer's score grows by a factor of", "Its LoRA rank before", "After"], rows)
 
 
 EXPERIMENT = Experiment(
