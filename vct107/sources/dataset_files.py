@@ -145,7 +145,7 @@ def _read_saved(file: Path) -> dict[str, Any]:
 def _split_in(path: str) -> str:
     if shard := _SHARD.match(path):
         return _standard_split_name(shard[1])
-    return next((split for part in path.split("/") if (split := _standard_split_name(part)) in SPLITS), "")
+    return next((split for part in path.split("/") if (split := split_in_name(part))), "")
 
 
 def _standard_split_name(name: str) -> str:

@@ -27,6 +27,7 @@ from vct107.utils.settings import clean_text
 
 # How R, pandas, SQL and spreadsheets write a gap. A label or an id is text whatever it spells.
 MISSING_VALUES = {"NA", "<NA>", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N"}
+GAPS = MISSING_VALUES | {"", "-"}  # "-" is exiftool's mark of a missing tag.
 ROUNDED_NUMBER = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d\d")
 URL = re.compile("https?://", re.IGNORECASE)
 FOOTER = re.compile(r"(?:grand |sub)?totals?:?|sum:?|```", re.IGNORECASE)
@@ -61,8 +62,7 @@ class TablePhotos:
     ) -> None:
         self._table, self._columns, self._request = table, columns, request
         self._folder, self._is_published = folder, is_published
-        # "-" is exiftool's mark of a missing tag.
-        self._missing_values = MISSING_VALUES if request.from_format_1 else MISSING_VALUES | {"-"}
+        self._missing_values = MISSING_VALUES if request.from_format_1 else GAPS
         self._headings = dict(columns.headings)
         self._hashes = EmbeddingHashes(embeddings_file) if embeddings_file else None
         self._dates = DateColumn(table.name, self._headings["uploaded"], date_order)

@@ -10,7 +10,7 @@ from vct107.sources.base import Request
 from vct107.sources.columns import Columns
 from vct107.sources.owners import OwnerSpellings, without_decimals
 from vct107.sources.splits import sides_of, split_in_name, split_named
-from vct107.sources.table_photos import MISSING_VALUES, ROUNDED_NUMBER, URL
+from vct107.sources.table_photos import GAPS, ROUNDED_NUMBER, URL
 from vct107.sources.tables.base import as_text
 from vct107.utils.console import some
 from vct107.utils.settings import clean_text
@@ -22,7 +22,6 @@ from vct107_bench.auditing.reading.rows import SourceRows
 from vct107_bench.auditing.text_column import TextColumn
 
 MAX_OTHER_COLUMNS = 50
-_GAPS = MISSING_VALUES | {"", "-"}
 # No cleaner changes any other text. Gaps have up to four characters.
 _MAY_NEED_CLEANING = r"[^ -~]|^ | $|\\|^.{0,4}$|^-?\d+[.,]0+$|[eE]\+\d\d$"
 
@@ -101,7 +100,7 @@ def _cleaned(column: TextColumn, clean: Callable[[str], str | None]) -> TextColu
 
 def _without_gap(text: str) -> str | None:
     cleaned = clean_text(text)
-    return None if cleaned in _GAPS else cleaned
+    return None if cleaned in GAPS else cleaned
 
 
 def _class_text(text: str) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any
 from vct107.sources.columns import ColumnRules
 from vct107.sources.owners import OwnerSpellings
 from vct107.sources.splits import split_named
-from vct107.sources.table_photos import MISSING_VALUES
+from vct107.sources.table_photos import GAPS
 from vct107.sources.tables.base import as_text
 from vct107.utils.console import count, notice, some
 from vct107.utils.errors import ImageError, InputError
@@ -134,7 +134,7 @@ def _read_texts(split: Any, column: str | None) -> list[str | None]:
     if column is None:
         return [None] * len(split)
     texts = [clean_text(as_text(value)) for value in _read_labels(split, column)]
-    return [None if text in {"", "-", *MISSING_VALUES} else text for text in texts]
+    return [None if text in GAPS else text for text in texts]
 
 
 def _read_splits(path: str, split: Any, column: str | None) -> list[str] | None:
@@ -148,7 +148,7 @@ def _read_splits(path: str, split: Any, column: str | None) -> list[str] | None:
         return None
     if unknown := [repr(text) for text, named in split_of.items() if not named]:
         notice(
-            f"{path}: passed over the rows whose {column} is no train, validation or test: {some(unknown)}."
+            f"{path}: passed over the rows whose {column} is not train, validation or test: {some(unknown)}."
         )
     return [split_of[text] if text else "train" for text in texts]
 
