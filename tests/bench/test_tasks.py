@@ -184,6 +184,11 @@ def test_of_two_columns_of_owners_the_first_is_taken_and_named(tmp_path, capsys)
     assert "'user_id' as the images' owners" in capsys.readouterr().err
 
 
+def test_an_empty_column_of_owners_does_not_hide_a_filled_one(tmp_path):
+    task = read_images(saved_dataset(tmp_path, owner=[""] * 40, user_id=[row // 4 for row in range(40)]))
+    assert len(set(task.owner)) == 10
+
+
 def test_a_test_folder_may_spell_a_class_in_another_case(tmp_path):
     fill(tmp_path / "train", ["cat", "cardigan", "Cardigan"], 5)
     fill(tmp_path / "test", ["Cat", "cardigan", "Cardigan"], 2, 1000)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import ClassVar
@@ -179,6 +179,11 @@ class ColumnRules:
                 options[role] = ours or _by_usual_name(self.usual_names[role], headings)
         if not any(options[role] for role in group):
             columns.unsettled[group[0]] = []
+
+
+def owner_columns(headings: Iterable[str]) -> list[str]:
+    """Return the headings that are our name or a usual one for the owner."""
+    return [heading for heading in headings if _by_usual_name(["owner", *USUAL_NAMES["owner"]], [heading])]
 
 
 def problem(role: str, options: Sequence[str]) -> str:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vct107.sources.base import Photo, Request, id_of, normalised_path
-from vct107.sources.columns import Columns, recipe_line
+from vct107.sources.columns import Columns, owner_columns, recipe_line
 from vct107.sources.date_column import DateColumn
 from vct107.sources.dates import DateOrder
 from vct107.sources.embeddings import EmbeddingHashes
@@ -137,6 +137,7 @@ class TablePhotos:
                 ids.append(hash(self._id_scope(index, row)))
                 files.append(hash(self._image_identity(index, row)))
         self._check_count(labels.total())
+        self._check_owners()
         del labels[""]
         self._class_of = class_names(labels, self._request)
         self._side_of = self._sides(splits)
@@ -167,6 +168,20 @@ class TablePhotos:
                 f"{self._hashes.file} has {count(self._hashes.rows, 'row')}, and {self._table.name} has "
                 f"{rows:,}. source.embeddings needs one row for each row of the table, in the same order."
             )
+
+    def _check_owners(self) -> None:
+        """Refuse an empty column of owners beside a filled one, which the split would then ignore."""
+        others = owner_columns(self._other_headings())
+        if self._request.from_format_1 or "owner" not in self._headings or not others:
+            return
+        if any("owner" in row.values for row in self._rows()):
+            return
+        for heading in others:
+            if any(self._table.text(record, heading) not in GAPS for record in self._table.records()):
+                raise InputError(
+                    f"{self._table.name}: {self._headings['owner']!r} is empty, and {heading!r} may hold the "
+                    f"owner. Say so in the recipe:\n[source.columns]\n{recipe_line('owner', [heading, ''])}"
+                )
 
     def _split(self, row: _Row) -> str:
         if "split" in self._headings:

@@ -288,6 +288,7 @@ def test_dates_whose_day_could_be_the_month_need_an_order(read, log):
             {},
             "--column owner=author",
         ),
+        (lambda log: log.assign(owner=None, photographer="ann"), {}, "--column owner=photographer"),
         (lambda log: log.assign(predicted=None), {}, "no answer"),
         (lambda log: log.assign(date="13/13/2022"), {}, "cannot be read"),
         (lambda log: log.assign(date="01/02/03"), {}, "set --date-order"),

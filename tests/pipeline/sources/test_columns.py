@@ -162,6 +162,14 @@ def test_an_owner_has_one_spelling(tmp_path, heading):
     assert [photo.owner for photo in of_format_1] == (owners if heading == "owner" else [None] * 7)
 
 
+def test_an_empty_column_of_owners_does_not_hide_a_filled_one(tmp_path):
+    lines = [f"{OURS},Artist,user_id", "a,2010,a,-,", "a,2010,b,,ann"]
+    with pytest.raises(InputError, match=r'(?s)Artist. is empty.*owner = "user_id"'):
+        read(tmp_path, *lines)
+    assert [photo.owner for photo in read(tmp_path, *lines, columns={"owner": "user_id"})] == [None, "ann"]
+    assert [photo.owner for photo in read(tmp_path, *lines[:2])] == [None]
+
+
 def test_a_removed_owner_stays_removed_when_another_spelling_comes_first(tmp_path):
     request = Request(tmp_path, tombstones=Tombstones().adding(owner=["Ann Lee"]))
     photos = read(tmp_path, f"{OURS},owner", "a,2011,b,ann lee", "a,2010,a,Ann Lee", request=request)

@@ -7,15 +7,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vct107.sources.base import Request
-from vct107.sources.columns import Columns
+from vct107.sources.columns import Columns, owner_columns
 from vct107.sources.owners import OwnerSpellings, without_decimals
 from vct107.sources.splits import sides_of, split_in_name, split_named
 from vct107.sources.table_photos import GAPS, ROUNDED_NUMBER, URL
 from vct107.sources.tables.base import as_text
 from vct107.utils.console import some
+from vct107.utils.errors import InputError
 from vct107.utils.settings import clean_text
 from vct107_bench.auditing.dates import Dates
-from vct107_bench.auditing.reading.columns import note_guesses
+from vct107_bench.auditing.reading.columns import flag, note_guesses
 from vct107_bench.auditing.reading.dates import read_dates, split_times
 from vct107_bench.auditing.reading.options import ReadOptions
 from vct107_bench.auditing.reading.rows import SourceRows
@@ -89,6 +90,7 @@ def interpret(
     faults = TextColumn.where(is_bad, "its date cannot be read")
     rows = SourceRows(name=name, dates=dates, cells=cells, others=others, faults=faults)
     _move_urls(rows)
+    _check_owners(rows, columns)
     _read_split(rows, columns, notes)
     note_guesses(columns, notes)
     return rows
@@ -134,6 +136,16 @@ def _move_urls(rows: SourceRows) -> None:
     if (is_url := rows["path"].matches(f"(?i)^{URL.pattern}")).any():
         rows.cells["url"] = _cleaned(rows["path"].only(is_url), clean_text).or_else(rows["url"])
         rows.cells["path"] = rows["path"].only(~is_url)
+
+
+def _check_owners(rows: SourceRows, columns: Columns) -> None:
+    """Refuse an empty column of owners beside a filled one, which the intervals would then ignore."""
+    filled = [heading for heading in owner_columns(rows.others) if rows.others[heading].is_filled.any()]
+    if filled and "owner" in columns.headings and not rows["owner"].is_filled.any():
+        raise InputError(
+            f"{rows.name}: {columns.headings['owner']!r} is empty, and {filled[0]!r} may hold the owner. "
+            f"Add {flag('owner', filled[0])}, or --column owner= to read no owners."
+        )
 
 
 def _read_split(rows: SourceRows, columns: Columns, notes: list[str]) -> None:

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from vct107.sources.columns import ColumnRules
+from vct107.sources.columns import ColumnRules, owner_columns
 from vct107.sources.owners import OwnerSpellings
 from vct107.sources.splits import split_named
 from vct107.sources.table_photos import GAPS
@@ -57,7 +57,9 @@ def read(path: str, label_column: str | None) -> LabelledImages:
     labels = dict.fromkeys(getattr(train.features[column], "names", found))
     code_of = {label: code for code, label in enumerate(labels)}
     others = [name for name in train.features if name not in (column, *image_columns)]
-    owner_column = _column_of("owner", others)
+    owner_column = _column_of(
+        "owner", [name for name in owner_columns(others) if any(_read_texts(train, name))]
+    )
     split_column = _column_of("split", others) if len(splits) == 1 else None
     if owner_column not in (None, "owner"):
         notice(f"{path}: reading the column {owner_column!r} as the images' owners.")
